@@ -1,0 +1,1 @@
+"""Arrays and spacing in, frozen measurements out. Knows nothing of DICOM, SQL or Celery."""

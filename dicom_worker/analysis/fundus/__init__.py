@@ -1,0 +1,1 @@
+"""Colour photographs: find the disc, segment it with FEDS-Net, measure the outlines."""

@@ -1,0 +1,97 @@
+"""A drawn B-scan whose layers are known exactly. It is no picture of anyone's eye."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from dicom_worker.analysis.arrays import Floats, Pixels, Points
+
+# Where each retinal layer starts, as a share of the way from ILM to RPE, and its brightness.
+_RETINA = ((0.0, 0.72), (0.24, 0.36), (0.34, 0.48), (0.47, 0.25), (0.56, 0.44), (0.65, 0.2),
+           (0.86, 0.62), (0.91, 0.36))  # fmt: skip
+_RPE_HALF_THICKNESS_UM = 14
+
+
+@dataclass(frozen=True, kw_only=True)
+class Phantom:
+    """Lengths are in micrometres. A `disc_um` of 0 draws a macula, whose pit is no cup."""
+
+    rows: int = 496
+    columns: int = 768
+    axial_um: float = 3.9
+    lateral_um: float = 7.8
+    disc_um: float = 1700
+    cup_um: float = 1100
+    cup_depth_um: float = 600
+    wall_um: float = 70
+    retina_um: float = 300
+    rim_swell_um: float = 60
+    fluid_um: float = 0
+    """The height of a pocket of fluid under the middle of the retina."""
+    off_centre_um: float = 0
+    tilt: float = 0.03
+    bow_um: float = 60
+    speckle: float = 0.25
+    seed: int = 0
+
+    @cached_property
+    def _x_um(self) -> Floats:
+        centred = np.arange(self.columns) - (self.columns - 1) / 2
+        return centred * self.lateral_um - self.off_centre_um
+
+    @cached_property
+    def _rpe_um(self) -> Floats:
+        level = 0.45 * self.rows * self.axial_um
+        return level + self.tilt * self._x_um - self.bow_um * (self._x_um / 3000) ** 2
+
+    @cached_property
+    def _fluid_um(self) -> Floats:
+        return self.fluid_um * np.exp(-((self._x_um / 700) ** 2))
+
+    @cached_property
+    def _ilm_um(self) -> Floats:
+        reach = np.abs(self._x_um)
+        swell = self.rim_swell_um * np.exp(-(((reach - self.disc_um / 2) / 700) ** 2))
+        hollow = (1 - np.tanh((reach - self.cup_um / 2) / (2 * self.wall_um))) / 2
+        surface: Floats = self._rpe_um - self.retina_um - swell + self.cup_depth_um * hollow
+        return surface - self._fluid_um
+
+    @property
+    def ilm(self) -> Points:
+        return np.column_stack([np.arange(self.columns), self._ilm_um / self.axial_um])
+
+    @property
+    def rpe(self) -> Points:
+        points = np.column_stack([np.arange(self.columns), self._rpe_um / self.axial_um])
+        return points[np.abs(self._x_um) >= self.disc_um / 2]
+
+    @property
+    def disc_margins(self) -> Points:
+        """The two ends of the RPE; no points for a macula."""
+        gaps = np.flatnonzero(np.diff(self.rpe[:, 0]) > 1)
+        return self.rpe[np.concatenate([gaps, gaps + 1])]
+
+    def draw(self) -> Pixels:
+        random = np.random.default_rng(self.seed)
+        depth = np.arange(self.rows)[:, None] * self.axial_um
+        under_ilm, under_rpe = depth - self._ilm_um, depth - self._rpe_um
+        share = under_ilm / np.maximum(self._rpe_um - self._fluid_um - self._ilm_um, 1)
+        starts, levels = np.array(_RETINA).T
+        levels = levels * random.uniform(0.8, 1.2, levels.size)
+        retina = levels[np.searchsorted(starts, share.clip(0), side="right") - 1]
+        grain = cv2.resize(random.random((40, 70)), (self.columns, self.rows))
+        choroid = (0.3 + 0.4 * grain) * np.exp(-under_rpe.clip(0) / random.uniform(150, 400))
+        layered = np.where(under_rpe < 0, np.where(share < 1, retina, 0.03), choroid)
+        layered[np.abs(under_rpe) < _RPE_HALF_THICKNESS_UM] = 0.92
+        nerve = (0.5 + 0.2 * grain) * np.exp(-under_ilm.clip(0) / random.uniform(300, 700))
+        in_disc = np.abs(self._x_um) < self.disc_um / 2
+        echo = np.where(in_disc, nerve, layered) * (under_ilm >= 0)
+        for vessel_x in random.choice(self._x_um, 4):
+            shade = np.exp(-(((self._x_um - vessel_x) / random.uniform(25, 70)) ** 2))
+            echo *= 1 - 0.65 * shade * (under_ilm > 90)
+        echo = cv2.GaussianBlur(echo, (0, 0), 0.8) + 0.07
+        looks = 1 / self.speckle**2
+        noisy = echo * random.gamma(looks, 1 / looks, echo.shape)
+        return (230 * noisy).clip(0, 255).astype(np.uint8)

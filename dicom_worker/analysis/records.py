@@ -1,0 +1,94 @@
+"""What goes into analysis and what comes out. Cheap to import: no torch, no NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TYPE_CHECKING, Self
+
+from dicom_worker.errors import DicomWorkerError, UngradableError, UnsupportedError
+
+if TYPE_CHECKING:
+    from dicom_worker.analysis.arrays import Pixels, Points
+
+Outline = Sequence[Sequence[float]]
+"""Ordered [x, y] points in the source image's pixels."""
+
+
+class Kind(StrEnum):
+    FUNDUS = "fundus"
+    OCT = "oct"
+
+
+class Laterality(StrEnum):
+    RIGHT = "R"
+    LEFT = "L"
+
+
+class Status(StrEnum):
+    MEASURED = "measured"
+    UNGRADABLE = "ungradable"
+    UNSUPPORTED = "unsupported"
+    FAILED = "failed"
+
+
+class Flag(StrEnum):
+    GLAUCOMA_SUSPECT = "glaucoma_suspect"
+    NOT_FLAGGED = "not_flagged"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Photograph:
+    pixels: Pixels
+    """8-bit, with square pixels."""
+    laterality: Laterality | None = None
+    declared: bool = True
+    """False where nothing says that this is a fundus photograph, as in a secondary capture."""
+    um_per_pixel: float | None = None
+    """From a calibration of the camera. A photograph's own PixelSpacing is only nominal."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BScan:
+    pixels: Pixels
+    """8-bit, with depth down the rows."""
+    axial_um: float
+    lateral_um: float
+    laterality: Laterality | None = None
+
+    @property
+    def depth_um(self) -> float:
+        return float(self.pixels.shape[0] * self.axial_um)
+
+    @property
+    def width_um(self) -> float:
+        return float(self.pixels.shape[1] * self.lateral_um)
+
+
+Scan = Photograph | BScan
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    kind: Kind | None
+    status: Status
+    reason: str | None = None
+    laterality: Laterality | None = None
+    measurements: Mapping[str, float] = field(default_factory=dict)
+    flag: Flag | None = None
+    flag_reasons: Sequence[str] = ()
+    outlines: Mapping[str, Outline] = field(default_factory=dict)
+    model_version: str | None = None
+
+    @classmethod
+    def refusal(
+        cls, error: DicomWorkerError, kind: Kind | None = None, laterality: Laterality | None = None
+    ) -> Self:
+        statuses = {UngradableError: Status.UNGRADABLE, UnsupportedError: Status.UNSUPPORTED}
+        status = statuses.get(type(error), Status.FAILED)
+        return cls(kind=kind, status=status, reason=str(error), laterality=laterality)
+
+
+def as_outline(points: Points) -> Outline:
+    return tuple((x, y) for x, y in points.astype(float).round(1).tolist())

@@ -1,0 +1,95 @@
+"""A B-scan's row as pixels and lines, and those as the maps that the network learns."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from dicom_worker.analysis.arrays import Floats, Mask, Pixels, Points, rescale_points, resize
+from dicom_worker.analysis.oct.grid import to_grid
+from dicom_worker.analysis.oct.phantom import Phantom
+from dicom_worker.analysis.oct.vgg import VggSpec
+from dicom_worker.analysis.records import BScan
+from dicom_worker.training.datasets import Row
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledBScan:
+    scan: BScan
+    ilm: Mask
+    rpe: Mask
+    disc_margins: Points
+    """The two ends of the RPE, or no points where there is no disc."""
+
+    @classmethod
+    def read(cls, row: Row) -> Self:
+        image = row.image()
+        lines = row.labels("lines", image, highest=2)
+        if not ((lines == 1).any() and (lines == 2).any()):
+            raise row.problem("lines must hold both an ILM (1) and an RPE (2)")
+        ends = [[row.number(f"rpe_{end}_{axis}") for axis in "xy"] for end in ("left", "right")]
+        scan = BScan(
+            pixels=image,
+            axial_um=row.number("axial_um", 0.5, 50),
+            lateral_um=row.number("lateral_um", 0.5, 100),
+        )
+        return cls(scan=scan, ilm=lines == 1, rpe=lines == 2, disc_margins=np.array(ends))
+
+    @classmethod
+    def of(cls, phantom: Phantom) -> Self:
+        def line(points: Points) -> Mask:
+            canvas = np.zeros((phantom.rows, phantom.columns), np.uint8)
+            pieces = np.split(points, np.flatnonzero(np.diff(points[:, 0]) > 1) + 1)
+            return cv2.polylines(canvas, [p.round().astype(np.int32) for p in pieces], False, 1) > 0
+
+        scan = BScan(pixels=phantom.draw(), axial_um=phantom.axial_um, lateral_um=phantom.lateral_um)
+        ilm, rpe = line(phantom.ilm), line(phantom.rpe)
+        return cls(scan=scan, ilm=ilm, rpe=rpe, disc_margins=phantom.disc_margins)
+
+    def maps(self, spec: VggSpec) -> Floats:
+        """On the network's grid: the image; signed distances under the ILM, under the RPE and
+        into the disc, which stay exact when resampled; and where each line is labelled."""
+        image = to_grid(self.scan, spec)
+        rows, columns = image.shape
+        y_scale, x_scale = rows / self.ilm.shape[0], columns / self.ilm.shape[1]
+        from_ilm = ndimage.distance_transform_edt(~self.ilm, sampling=(y_scale, x_scale))
+        depth = np.arange(self.rpe.shape[0])[:, None]
+        rpe_columns = np.flatnonzero(self.rpe.any(axis=0))
+        rpe_rows = (self.rpe * depth).sum(axis=0)[rpe_columns] / self.rpe.sum(axis=0)[rpe_columns]
+        rpe_level = np.interp(np.arange(self.rpe.shape[1]), rpe_columns, rpe_rows)
+        into_disc = np.full(columns, -float(columns))
+        if len(self.disc_margins):
+            left, right = rescale_points(self.disc_margins[:, 0], x_scale)
+            into_disc = np.minimum(np.arange(columns) - left, right - np.arange(columns))
+        at_source = (
+            np.where(under(self.ilm), from_ilm, -from_ilm),
+            (depth - rpe_level) * y_scale,
+            labelled_columns(self.ilm)[None],
+            labelled_columns(self.rpe)[None],
+        )
+        under_ilm, under_rpe, *known = (resize(m.astype(np.float32), rows, columns) for m in at_source)
+        planes = np.broadcast_arrays(image / 255, under_ilm, under_rpe, into_disc, *known)
+        return np.stack(planes).astype(np.float32)
+
+
+def labelled_columns(line: Mask) -> Mask:
+    """Columns beyond a line's first and last pixel are unlabelled, not background."""
+    has_line = line.any(axis=0)
+    return np.maximum.accumulate(has_line) & np.maximum.accumulate(has_line[::-1])[::-1]
+
+
+def under(ilm: Mask) -> Mask:
+    """The tissue side of the line. Under an overhanging wall there is still vitreous."""
+    columns = np.flatnonzero(ilm.any(axis=0))
+    top = np.interp(np.arange(ilm.shape[1]), columns, ilm.argmax(axis=0)[columns])
+    below_top: Mask = np.arange(ilm.shape[0])[:, None] >= top
+    wall = ndimage.binary_dilation(ilm, iterations=2) | ~labelled_columns(ilm)
+    regions, count = ndimage.label(~wall)
+    shares = ndimage.mean(below_top, regions, np.arange(1, count + 1))
+    if ((shares > 0.2) & (shares < 0.8)).any():  # a break in the line joins its two sides
+        return below_top
+    nearest = ndimage.distance_transform_edt(wall, return_distances=False, return_indices=True)
+    by_region = np.concatenate([[False], shares > 0.5])[regions[tuple(nearest)]]
+    return np.where(labelled_columns(ilm), by_region, below_top)
