@@ -23,7 +23,7 @@ def resize(pixels: Pixels, rows: int, columns: int) -> Pixels:
 
 def rescale_points(points: Points, scale: float | tuple[float, float]) -> Points:
     """Where pixel centres land when an image is resized by `scale` along x and y."""
-    return (points + 0.5) * np.asarray(scale) - 0.5
+    return np.asarray((points + 0.5) * scale - 0.5)
 
 
 def to_8_bit(pixels: Pixels) -> Pixels:
@@ -39,7 +39,9 @@ def as_rgb(pixels: Pixels) -> Pixels:
 
 
 def largest_region(mask: Mask) -> Mask:
-    count, labels, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8), connectivity=4)
+    count, labels, stats, _ = cv2.connectedComponentsWithStats(
+        mask.astype(np.uint8), connectivity=4
+    )
     if count == 1:
         return mask
     region: Mask = labels == 1 + np.argmax(stats[1:, cv2.CC_STAT_AREA])

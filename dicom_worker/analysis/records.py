@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, Self
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 from dicom_worker.errors import DicomWorkerError, UngradableError, UnsupportedError
 
 if TYPE_CHECKING:
-    from dicom_worker.analysis.arrays import Pixels, Points
+    from dicom_worker.analysis.arrays import Floats, Pixels, Points
 
 Outline = Sequence[Sequence[float]]
 """Ordered [x, y] points in the source image's pixels."""
@@ -24,6 +24,11 @@ class Kind(StrEnum):
 class Laterality(StrEnum):
     RIGHT = "R"
     LEFT = "L"
+
+
+class Direction(StrEnum):
+    HORIZONTAL = "horizontal"
+    VERTICAL = "vertical"
 
 
 class Status(StrEnum):
@@ -56,6 +61,7 @@ class BScan:
     axial_um: float
     lateral_um: float
     laterality: Laterality | None = None
+    direction: Direction | None = None
 
     @property
     def depth_um(self) -> float:
@@ -66,7 +72,22 @@ class BScan:
         return float(self.pixels.shape[1] * self.lateral_um)
 
 
-Scan = Photograph | BScan
+@dataclass(frozen=True, kw_only=True)
+class Volume:
+    """The straight B-scans of a cube, a radial set or a few lines, all of one eye."""
+
+    frame: Callable[[int], BScan]
+    """Frames are read on demand, since only those near the disc are needed."""
+    frame_count: int
+    lines_um: Floats | None
+    """Each frame's first and last [x, y] on the retina; None if nothing places the frames."""
+    um_per_outline_pixel: tuple[float, float] = (1.0, 1.0)
+    located: bool = False
+    """The lines were drawn on a localiser, so y points to the inferior retina."""
+    laterality: Laterality | None = None
+
+
+Scan = Photograph | BScan | Volume
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,15 +100,41 @@ class Result:
     flag: Flag | None = None
     flag_reasons: Sequence[str] = ()
     outlines: Mapping[str, Outline] = field(default_factory=dict)
+    rim_profile: Sequence[float] = ()
+    """Each 5 degrees clockwise from 12 o'clock: rim-to-disc ratio, or for OCT BMO-MRW in um."""
+    frame: int | None = None
+    """Which frame of a volume, from 0, the B-scan outlines belong to."""
+    direction: Direction | None = None
     model_version: str | None = None
 
     @classmethod
     def refusal(
-        cls, error: DicomWorkerError, kind: Kind | None = None, laterality: Laterality | None = None
+        cls,
+        error: DicomWorkerError,
+        kind: Kind | None = None,
+        laterality: Laterality | None = None,
+        model_version: str | None = None,
     ) -> Self:
         statuses = {UngradableError: Status.UNGRADABLE, UnsupportedError: Status.UNSUPPORTED}
         status = statuses.get(type(error), Status.FAILED)
-        return cls(kind=kind, status=status, reason=str(error), laterality=laterality)
+        return cls(
+            kind=kind,
+            status=status,
+            reason=str(error),
+            laterality=laterality,
+            model_version=model_version,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    """What a pipeline found in a scan that it could measure."""
+
+    measurements: Mapping[str, float]
+    outlines: Mapping[str, Outline]
+    rim_profile: Sequence[float] = ()
+    frame: int | None = None
+    direction: Direction | None = None
 
 
 def as_outline(points: Points) -> Outline:

@@ -66,6 +66,10 @@ class Network(nn.Module):
         network.provenance = about["provenance"]
         return network
 
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
     def place(self, device: torch.device) -> Self:
         return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
 
@@ -78,5 +82,5 @@ class Network(nn.Module):
 
     def as_batch(self, pixels: Pixels) -> Tensor:
         """One 8-bit image as a batch of values from 0 to 1, on this network's device."""
-        tensor = torch.tensor(np.atleast_3d(pixels), device=next(self.parameters()).device)
+        tensor = torch.tensor(np.atleast_3d(pixels), device=self.device)
         return tensor[None].permute(0, 3, 1, 2) / 255

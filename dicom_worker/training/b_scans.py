@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from dicom_worker.analysis.arrays import Floats, Mask, Pixels, Points, rescale_points, resize
+from dicom_worker.analysis.arrays import Floats, Mask, Points, rescale_points, resize
 from dicom_worker.analysis.oct.grid import to_grid
 from dicom_worker.analysis.oct.phantom import Phantom
 from dicom_worker.analysis.oct.vgg import VggSpec
@@ -25,16 +25,11 @@ class LabelledBScan:
 
     @classmethod
     def read(cls, row: Row) -> Self:
-        image = row.image()
-        lines = row.labels("lines", image, highest=2)
+        scan = b_scan_of(row)
+        lines = row.labels("lines", scan.pixels, highest=2)
         if not ((lines == 1).any() and (lines == 2).any()):
             raise row.problem("lines must hold both an ILM (1) and an RPE (2)")
         ends = [[row.number(f"rpe_{end}_{axis}") for axis in "xy"] for end in ("left", "right")]
-        scan = BScan(
-            pixels=image,
-            axial_um=row.number("axial_um", 0.5, 50),
-            lateral_um=row.number("lateral_um", 0.5, 100),
-        )
         return cls(scan=scan, ilm=lines == 1, rpe=lines == 2, disc_margins=np.array(ends))
 
     @classmethod
@@ -44,7 +39,9 @@ class LabelledBScan:
             pieces = np.split(points, np.flatnonzero(np.diff(points[:, 0]) > 1) + 1)
             return cv2.polylines(canvas, [p.round().astype(np.int32) for p in pieces], False, 1) > 0
 
-        scan = BScan(pixels=phantom.draw(), axial_um=phantom.axial_um, lateral_um=phantom.lateral_um)
+        scan = BScan(
+            pixels=phantom.draw(), axial_um=phantom.axial_um, lateral_um=phantom.lateral_um
+        )
         ilm, rpe = line(phantom.ilm), line(phantom.rpe)
         return cls(scan=scan, ilm=ilm, rpe=rpe, disc_margins=phantom.disc_margins)
 
@@ -69,14 +66,24 @@ class LabelledBScan:
             labelled_columns(self.ilm)[None],
             labelled_columns(self.rpe)[None],
         )
-        under_ilm, under_rpe, *known = (resize(m.astype(np.float32), rows, columns) for m in at_source)
+        under_ilm, under_rpe, *known = (
+            resize(m.astype(np.float32), rows, columns) for m in at_source
+        )
         planes = np.broadcast_arrays(image / 255, under_ilm, under_rpe, into_disc, *known)
         return np.stack(planes).astype(np.float32)
 
 
+def b_scan_of(row: Row) -> BScan:
+    return BScan(
+        pixels=row.image(),
+        axial_um=row.number("axial_um", 0.5, 50),
+        lateral_um=row.number("lateral_um", 0.5, 100),
+    )
+
+
 def labelled_columns(line: Mask) -> Mask:
     """Columns beyond a line's first and last pixel are unlabelled, not background."""
-    has_line = line.any(axis=0)
+    has_line = line.max(axis=0)
     return np.maximum.accumulate(has_line) & np.maximum.accumulate(has_line[::-1])[::-1]
 
 

@@ -107,7 +107,9 @@ def read_rows(folder: Path, kind: Kind, split: Split, fold: int = 0) -> list[Row
     chosen = []
     for index in indexes:
         rows = list(_read_index(index))
-        if any("axial_um" in row.cells or "lines" in row.cells for row in rows) == (kind is Kind.OCT):
+        if any("axial_um" in row.cells or "lines" in row.cells for row in rows) == (
+            kind is Kind.OCT
+        ):
             splits = _splits(rows, kind, fold)
             chosen += [row for row, its in zip(rows, splits, strict=True) if its is split]
     return chosen
@@ -115,7 +117,9 @@ def read_rows(folder: Path, kind: Kind, split: Split, fold: int = 0) -> list[Row
 
 def _read_index(index: Path) -> Iterator[Row]:
     try:
-        lines = csv.reader(index.read_text(encoding="utf-8-sig").splitlines(), skipinitialspace=True)
+        lines = csv.reader(
+            index.read_text(encoding="utf-8-sig").splitlines(), skipinitialspace=True
+        )
     except UnicodeDecodeError as error:
         raise DicomWorkerError(f"{index} is not UTF-8; save it as 'CSV UTF-8'") from error
     filled = ([cell.strip() for cell in line] for line in lines if "".join(line).strip())

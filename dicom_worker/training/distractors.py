@@ -14,12 +14,16 @@ _SAMPLES = ("astronaut", "coffee", "immunohistochemistry", "hubble_deep_field", 
             "camera", "moon", "coins", "brick", "grass", "gravel", "page")  # fmt: skip
 
 
-def distractors(count: int, size: int, seed: int) -> list[Pixels]:
+def distractors(count: int, photographs: list[Pixels], seed: int) -> list[Pixels]:
+    """Of the photographs' size. Some are printouts that show one of them as a thumbnail."""
+    size = len(photographs[0])
     random = np.random.default_rng(seed)
     scenes = [as_rgb(getattr(data, name)()) for name in _SAMPLES]
     pictures = []
     for n in range(count):
-        if n % 3 == 0:
+        if n % 8 == 1:
+            picture = _printout(photographs[random.integers(len(photographs))], random)
+        elif n % 3 == 0:
             picture = _part_of(scenes[random.integers(len(scenes))], size, random)
         else:
             painters = (_screenshot, _external_eye, _external_eye, _noise, _b_scan)
@@ -45,13 +49,31 @@ def _screenshot(size: int, random: np.random.Generator) -> Pixels:
     page = np.full((size, size, 3), random.choice([0, 40, 235, 255]), np.uint8)
     for _ in range(random.integers(0, 9)):
         left, top, right, bottom = random.integers(0, size, 4).tolist()
-        cv2.rectangle(page, (left, top), (right, bottom), _colour(random), int(random.choice([-1, 1, 2])))
+        cv2.rectangle(
+            page, (left, top), (right, bottom), _colour(random), int(random.choice([-1, 1, 2]))
+        )
     for _ in range(random.integers(0, 3)):
-        cv2.circle(page, random.integers(0, size, 2).tolist(), int(random.integers(10, 70)), _colour(random), -1)
+        cv2.circle(
+            page,
+            random.integers(0, size, 2).tolist(),
+            int(random.integers(10, 70)),
+            _colour(random),
+            -1,
+        )
     for _ in range(random.integers(3, 30)):
         words = "".join(random.choice(list(string.ascii_letters + " " * 10), 24))
         corner = random.integers(-20, size, 2).tolist()
         cv2.putText(page, words, corner, 0, random.uniform(0.25, 0.8), _colour(random))
+    return page
+
+
+def _printout(photograph: Pixels, random: np.random.Generator) -> Pixels:
+    size = len(photograph)
+    page = _screenshot(size, random)
+    for _ in range(random.integers(1, 3)):
+        side = int(size * random.uniform(0.15, 0.45))
+        top, left = random.integers(0, size - side, 2)
+        page[top : top + side, left : left + side] = resize(photograph, side, side)
     return page
 
 

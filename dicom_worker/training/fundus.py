@@ -41,7 +41,7 @@ def train_feds_net(run: Run, rows: list[Row], locator: DiscLocator, teacher: str
         )
         _fit_segmenter(network, crops, lesson, rows, network.parameter_groups())
         fill_in_outlines(crops, network)
-        feds_net.provenance = {"teacher": teacher}
+        feds_net.provenance["teacher"] = teacher
     _fit_segmenter(feds_net, crops, run, rows)
     return feds_net
 

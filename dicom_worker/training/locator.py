@@ -50,7 +50,7 @@ class _Frames:
             place = (circle.x / centre - 1, circle.y / centre - 1, circle.diameter / _STORED_SIZE)
             facts.append((*place, photograph.has_disc_label, True))
             weights.append(weight if photograph.has_disc_label else weight / 3)
-        others = distractors(min(len(rows), 600), _STORED_SIZE, run.seed)
+        others = distractors(min(len(rows), 600), [cut[..., :3] for cut in cuts], run.seed)
         cuts += [np.pad(picture, ((0, 0), (0, 0), (0, 2))) for picture in others]
         facts += [(0, 0, 0.2, True, False)] * len(others)
         weights += [sum(weights) * _DISTRACTOR_SHARE / len(others)] * len(others)

@@ -17,7 +17,7 @@ from dicom_worker.errors import DicomWorkerError
 from dicom_worker.training.datasets import Row
 
 _CHECKPOINT_SECONDS = 30
-_WARM_UP_SHARE = 0.04
+_WARM_UP_STEPS = 150
 _N = TypeVar("_N", bound=Network)
 
 
@@ -66,13 +66,14 @@ def fit(
         while (done := max(step / run.steps, seconds / 60 / run.minutes)) < 1:
             # Seeding each step makes a resumed run draw what an unbroken one would.
             torch.manual_seed(run.seed * 10**7 + step)
-            schedule = min(done / _WARM_UP_SHARE + 0.01, (1 + math.cos(math.pi * done)) / 2)
+            warm_up = (step + 1) / min(_WARM_UP_STEPS, run.steps / 20)
+            schedule = min(warm_up, (1 + math.cos(math.pi * done)) / 2)
             for group, peak in zip(optimiser.param_groups, peak_rates, strict=True):
                 group["lr"] = peak * schedule
             with torch.autocast("cuda", torch.bfloat16, enabled=on_gpu):
                 loss = batch_loss()
             optimiser.zero_grad()
-            loss.backward()  # type: ignore[no-untyped-call]
+            loss.backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
             optimiser.step()
             step, seconds = step + 1, time.monotonic() - started
@@ -120,5 +121,8 @@ def starting_network(network_type: type[_N], run: Run) -> _N:
     if run.start_from is None:
         return network_type(network_type.spec_type())
     network = network_type.load(run.start_from)
-    network.provenance = {}
+    before = network.provenance
+    network.provenance = {
+        "earlier_sets": sorted({*before["rows"], *before.get("earlier_sets", ())})
+    }
     return network

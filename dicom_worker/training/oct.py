@@ -27,15 +27,15 @@ def train_oct(run: Run, fold: int = 0) -> None:
     if not rows:
         raise DicomWorkerError(f"{run.data} has no B-scan to train on with 'lines'")
     network = starting_network(Vgg16, run)
-    network.provenance = {"fold": fold}
+    network.provenance["fold"] = fold
     scans = _Scans(rows, network.spec, run)
 
     def batch_loss() -> Tensor:
         with torch.autocast(run.device.type, enabled=False):
             images, labels = scans.draw(run.batch_size)
         features = network(images)
-        logits = network.classify(features.hidden), features.tissue, features.opening
-        return _loss(*(tensor.float() for tensor in logits), labels=labels)
+        classes = network.classify(features.hidden)
+        return _loss(classes.float(), features.tissue.float(), features.opening.float(), labels)
 
     fit(network, batch_loss, run, rows)
     network.save(run.out)
@@ -68,14 +68,20 @@ class _Scans:
         weights += [sum(weights) * _PHANTOM_SHARE / len(rows)] * len(rows)
         self.shape = np.max([m.shape[1:] for m in maps], axis=0).tolist()
         padded = [
-            np.pad(m, ((0, 0), (0, self.shape[0] - m.shape[1]), (0, self.shape[1] - m.shape[2])), "edge")
+            np.pad(
+                m,
+                ((0, 0), (0, self.shape[0] - m.shape[1]), (0, self.shape[1] - m.shape[2])),
+                "edge",
+            )
             for m in maps
         ]
         facts = []
         for image, _, under_rpe, into_disc, *_ in maps:
             centre = int(into_disc[0].argmax()) if into_disc.max() > 0 else image.shape[1] // 2
             rpe_row = np.abs(under_rpe[:, centre]).argmin()
-            facts.append((*image.shape, centre, rpe_row, max(into_disc.max(), 0), np.percentile(image, 25)))
+            facts.append(
+                (*image.shape, centre, rpe_row, max(into_disc.max(), 0), np.percentile(image, 25))
+            )
         self.maps = torch.from_numpy(np.stack(padded)).to(run.device)
         self.facts = torch.tensor(np.array(facts), dtype=torch.float32, device=run.device)
         self.weights = torch.tensor(weights, device=run.device)
@@ -83,7 +89,9 @@ class _Scans:
     def draw(self, count: int) -> tuple[Tensor, Tensor]:
         dice = Dice(count, self.maps.device)
         chosen = torch.multinomial(self.weights, count, replacement=True)
-        height, width, centre, rpe_row, radius, floor = self.facts[chosen, :, None, None].split(1, 1)
+        height, width, centre, rpe_row, radius, floor = self.facts[chosen, :, None, None].split(
+            1, 1
+        )
         rows, columns = _SHAPES[int(torch.randint(len(_SHAPES), ()))]
         across, down = unit_grid(rows, columns, dice.device)
 
@@ -94,7 +102,9 @@ class _Scans:
         x = centre + x * x_scale
         # Mirror one side of the scan: about a point on the rim, for a cut off the disc's centre,
         # or about a point beside the disc, for a scan that misses it.
-        crease = torch.lerp(radius * dice.uniform(0.15, 0.9), dice.uniform(-50, -2), dice.chance(0.5))
+        crease = torch.lerp(
+            radius * dice.uniform(0.15, 0.9), dice.uniform(-50, -2), dice.chance(0.5)
+        )
         side = dice.sign()
         folded = centre + side * (crease - radius - (x - centre).abs())
         x = torch.lerp(x, folded, dice.chance(0.22))
@@ -112,9 +122,21 @@ class _Scans:
         labels[:, :2] = (labels[:, :2] + beyond) / y_scale
         labels[:, 2:3] /= x_scale
         images = torch.where(beyond == 0, images, floor)
-        images = _as_another_device(images - floor, labels[:, :1], across, dice)
+        images = _with_atrophy(images - floor, labels[:, 1:2], labels[:, 2:3], across, dice)
+        images = _as_another_device(images, labels[:, :1], across, dice)
         blank = dice.chance(0.3) * (beyond != 0)
         return images * (1 - blank), labels
+
+
+def _with_atrophy(
+    images: Tensor, under_rpe: Tensor, into_disc: Tensor, x: Tensor, dice: Dice
+) -> Tensor:
+    """A patch where the RPE has faded and lets light through. It is no disc."""
+    patch = (-(((x - dice.uniform(-0.8, 0.8)) / dice.uniform(0.08, 0.4)) ** 8)).exp()
+    patch = patch * (-into_disc / 10 - 1).clamp(0, 1) * dice.chance(0.15)
+    faded = (-(((under_rpe + 1) / 4) ** 4)).exp() * dice.uniform(0.4, 0.9)
+    lit = (under_rpe - 4).sigmoid() * dice.uniform(0, 1.5)
+    return images * (1 + patch * (lit - faded))
 
 
 def _as_another_device(images: Tensor, under_ilm: Tensor, x: Tensor, dice: Dice) -> Tensor:
@@ -124,7 +146,9 @@ def _as_another_device(images: Tensor, under_ilm: Tensor, x: Tensor, dice: Dice)
         shade = (-(((x - dice.uniform(-1, 1)) / dice.uniform(0.006, widest)) ** 4)).exp()
         below = (under_ilm - dice.uniform(-6, 12)).sigmoid()
         images = images * (1 - dice.chance(0.35) * dice.uniform(0.3, 0.95) * shade * below)
-    hyaloid = (-((under_ilm + dice.uniform(3, 25) + 5 * dice.field((1, 5), (1, size[1]))) ** 2)).exp()
+    hyaloid = (
+        -((under_ilm + dice.uniform(3, 25) + 5 * dice.field((1, 5), (1, size[1]))) ** 2)
+    ).exp()
     hyaloid = hyaloid * (under_ilm < -2) * dice.field((1, 6), (1, size[1])).clamp(0, 1)
     images = images + dice.chance(0.2) * dice.uniform(0.05, 0.35) * hyaloid
     images = images * (dice.field((3, 5), size) * dice.uniform(0, 0.3)).exp()
@@ -132,7 +156,9 @@ def _as_another_device(images: Tensor, under_ilm: Tensor, x: Tensor, dice: Dice)
     images = torch.lerp(images, soft, dice.chance(0.4) - dice.chance(0.25) * dice.uniform(0, 1.5))
     images = images.clamp(min=1e-4) ** dice.log_uniform(0.5, 1.6)
     speckle = torch.randn_like(images) * dice.uniform(0, 0.25) * dice.chance(0.6)
-    grain = dice.field((size[0], size[1] // 2), size) * dice.uniform(0, 1) + torch.randn_like(images)
+    grain = dice.field((size[0], size[1] // 2), size) * dice.uniform(0, 1) + torch.randn_like(
+        images
+    )
     images = images * (1 + speckle) + grain * dice.log_uniform(0.004, 0.08)
     return (images * dice.uniform(0.5, 1.4) + dice.uniform(-0.05, 0.25)).clamp(0, 1)
 
@@ -148,7 +174,9 @@ def _any_phantom(random: np.random.Generator) -> Phantom:
         lateral_um=10,
         disc_um=disc_um,
         cup_um=random.uniform(500, 1200) if is_macula else disc_um * random.uniform(0.15, 0.8),
-        cup_depth_um=random.uniform(60, 170) if is_macula else random.uniform(0, min(disc_um / 2, 900)),
+        cup_depth_um=random.uniform(60, 170)
+        if is_macula
+        else random.uniform(0, min(disc_um / 2, 900)),
         wall_um=random.uniform(80, 160) if is_macula else random.uniform(15, 70),
         retina_um=random.uniform(240, 380),
         rim_swell_um=random.uniform(0, 120),

@@ -34,7 +34,9 @@ class LabelledPhotograph:
             mask = row.labels("disc_mask", image, highest=1)
         else:
             mask = np.zeros(image.shape[:2], np.uint8)
-        return cls(image=image, mask=mask, has_disc_label=has_disc_label, has_cup_label=has_cup_label)
+        return cls(
+            image=image, mask=mask, has_disc_label=has_disc_label, has_cup_label=has_cup_label
+        )
 
     def cut(self, window: Window, size: int, border: int) -> Pixels:
         """Five 8-bit channels: red, green, blue, disc, cup."""

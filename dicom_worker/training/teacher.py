@@ -28,7 +28,9 @@ class Teacher(Network):
         try:
             from transformers import Dinov2Model
         except ImportError as error:
-            raise DicomWorkerError("--teacher needs the 'teacher' extra: pip install '.[teacher]'") from error
+            raise DicomWorkerError(
+                "--teacher needs the 'teacher' extra: pip install '.[teacher]'"
+            ) from error
         self.backbone = Dinov2Model.from_pretrained(backbone, drop_path_rate=0.1).float()
         self.gather = conv(4 * self.backbone.config.hidden_size, 192, 1)
         self.half_stem = nn.Sequential(down(3, 24), conv(24, 24))
@@ -49,7 +51,10 @@ class Teacher(Network):
         tokens = torch.cat([self.backbone.layernorm(s[:, 1:]) for s in states[step::step]], dim=2)
         features = self.gather(tokens.unflatten(1, (_PATCHES, _PATCHES)).permute(0, 3, 1, 2))
         half = self.half_stem(crops)
-        for merge, finer in ((self.quarter_merge, self.quarter_stem(half)), (self.half_merge, half)):
+        for merge, finer in (
+            (self.quarter_merge, self.quarter_stem(half)),
+            (self.half_merge, half),
+        ):
             features = merge(torch.cat([stretch(features, finer.shape[2:]), finer], dim=1))
         return disc_and_cup(stretch(features, crops.shape[2:]))
 

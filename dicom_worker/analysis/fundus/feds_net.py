@@ -14,6 +14,8 @@ class CropSpec:
     input_size: int = 192
     crop_diameters: float = 1.6
     """The side of the crop, in disc diameters."""
+    interval_scale: float = 1.0
+    """Turns the network's doubt into a 90% interval; set on validation rows after training."""
 
 
 def disc_and_cup(class_logits: Tensor) -> Tensor:
@@ -38,9 +40,7 @@ class FedsNet(Network):
         self.bottleneck = conv(32, 16, 1)
         self.half_main = nn.Sequential(down(16, 24), *(conv(24, 24) for _ in range(4)))
         self.half_shortcut = down(16, 16)
-        self.quarter_main = nn.Sequential(
-            conv(40, 32, 1), down(32, 64), conv(64, 64), conv(64, 64)
-        )
+        self.quarter_main = nn.Sequential(conv(40, 32, 1), down(32, 64), conv(64, 64), conv(64, 64))
         self.rapid_to_encoder = down(16, 32, stride=4)
         self.rapid_to_decoder = down(16, 32, stride=4)
         # Dilation lets the four grouped convolutions see the whole disc from any point on it.

@@ -24,6 +24,9 @@ class Circle:
             x=moments["m10"] / area, y=moments["m01"] / area, diameter=2 * (area / np.pi) ** 0.5
         )
 
+    def distance(self, other: Self) -> float:
+        return float(np.hypot(self.x - other.x, self.y - other.y))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Window:
@@ -46,13 +49,21 @@ class Window:
         brightness = cv2.blur(photograph[::step, ::step].max(axis=2), (5, 5))
         lit = brightness >= 0.15 * np.percentile(brightness, 98)
         left, top, width, height = (step * n for n in cv2.boundingRect(lit.astype(np.uint8)))
-        field = Circle(x=left + (width - 1) / 2, y=top + (height - 1) / 2, diameter=max(width, height))
+        field = Circle(
+            x=left + (width - 1) / 2, y=top + (height - 1) / 2, diameter=max(width, height)
+        )
         return cls.around(field, 1)
+
+    @property
+    def box(self) -> tuple[int, int, int, int]:
+        return self.left, self.top, self.left + self.side, self.top + self.side
 
     def cut(self, pixels: Pixels, size: int, border: int = cv2.BORDER_REPLICATE) -> Pixels:
         """The window's content at `size` by `size`. Memory follows the part inside the image."""
         left, top = max(self.left, 0), max(self.top, 0)
-        inside = pixels[top : max(self.top + self.side, top + 1), left : max(self.left + self.side, left + 1)]
+        inside = pixels[
+            top : max(self.top + self.side, top + 1), left : max(self.left + self.side, left + 1)
+        ]
         scale = size / self.side
         shrink = min(scale, 1)
         rows, columns = (max(round(n * shrink), 1) for n in inside.shape[:2])
@@ -67,7 +78,7 @@ class Window:
         return cv2.warpAffine(small, transform, (size, size), borderMode=border)
 
     def source_points(self, points: Points, size: int) -> Points:
-        return rescale_points(points, self.side / size) + np.array([self.left, self.top])
+        return np.asarray(rescale_points(points, self.side / size) + self.box[:2])
 
     def source_circle(self, circle: Circle, size: int) -> Circle:
         x, y = self.source_points(np.array([circle.x, circle.y]), size)

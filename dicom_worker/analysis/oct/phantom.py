@@ -48,7 +48,7 @@ class Phantom:
 
     @cached_property
     def _fluid_um(self) -> Floats:
-        return self.fluid_um * np.exp(-((self._x_um / 700) ** 2))
+        return np.asarray(self.fluid_um * np.exp(-((self._x_um / 700) ** 2)))
 
     @cached_property
     def _ilm_um(self) -> Floats:
@@ -56,7 +56,7 @@ class Phantom:
         swell = self.rim_swell_um * np.exp(-(((reach - self.disc_um / 2) / 700) ** 2))
         hollow = (1 - np.tanh((reach - self.cup_um / 2) / (2 * self.wall_um))) / 2
         surface: Floats = self._rpe_um - self.retina_um - swell + self.cup_depth_um * hollow
-        return surface - self._fluid_um
+        return np.asarray(surface - self._fluid_um)
 
     @property
     def ilm(self) -> Points:

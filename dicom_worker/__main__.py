@@ -1,0 +1,3 @@
+from dicom_worker.cli import main
+
+main()

@@ -1,0 +1,157 @@
+"""From a whole photograph to the measurements of its optic disc."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from dicom_worker.analysis import geometry
+from dicom_worker.analysis.arrays import Floats, Mask, Pixels, Points, as_rgb, largest_region
+from dicom_worker.analysis.fundus import quality
+from dicom_worker.analysis.fundus.feds_net import FedsNet
+from dicom_worker.analysis.fundus.locator import DiscLocator
+from dicom_worker.analysis.fundus.measure import measure_outlines
+from dicom_worker.analysis.fundus.window import Circle, Window
+from dicom_worker.analysis.records import Findings, Photograph, as_outline
+from dicom_worker.errors import UngradableError, UnsupportedError
+
+_SMALLEST_SIDE = 96
+_SMALLEST_DISC_PIXELS = 36
+_REFRAME_BEYOND = 0.1
+"""In disc diameters. A disc this far from where it was expected is cropped again."""
+_ROUND = 0.8
+_MOST_DOUBT = 0.25
+_DOUBT_LOGIT = 1.5
+_LEAST_DOUBT = 0.03
+
+NO_DISC = "no optic disc was found; take the photograph again with the disc in view"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Segmentation:
+    window: Window
+    crop: Pixels
+    logits: Floats
+    """Of disc and cup, at each pixel of the crop."""
+    disc: Mask
+
+    @property
+    def circle(self) -> Circle:
+        return self.window.source_circle(Circle.of(self.disc), len(self.crop))
+
+    def outlines(self, disc_level: float = 0, cup_level: float = 0) -> tuple[Points, Points | None]:
+        """In the photograph's pixels. The cup is cut to the disc, so it always lies inside it."""
+        disc_logits, cup_logits = self.logits
+        disc = geometry.outline_of(disc_logits - min(disc_level, float(disc_logits.max()) / 2))
+        assert disc is not None
+        cup_field = np.minimum(cup_logits - cup_level, disc_logits)
+        cup = geometry.outline_of(np.where(self.disc, cup_field, -np.abs(cup_field)))
+        size = len(self.crop)
+        source = self.window.source_points
+        return source(disc, size), None if cup is None else source(cup, size)
+
+    def doubt(self) -> float:
+        """How far the vertical CDR moves between the boldest and the most timid outlines."""
+        high, low = (
+            geometry.cup_to_disc_ratios(*self.outlines(level, -level))["vertical_cdr"]
+            for level in (_DOUBT_LOGIT, -_DOUBT_LOGIT)
+        )
+        return _LEAST_DOUBT + abs(high - low) / 2
+
+
+class FundusPipeline:
+    def __init__(self, locator: DiscLocator, feds_net: FedsNet) -> None:
+        self.locator, self.feds_net = locator, feds_net
+
+    def measure(self, photograph: Photograph) -> Findings:
+        found = self.segment(photograph)
+        disc, cup = found.outlines()
+        _check_whole(photograph.pixels, found, disc)
+        score = quality.quality_score(found.crop, found.disc)
+        doubt = found.doubt()
+        if cup is None or doubt > _MOST_DOUBT:
+            raise UngradableError(
+                "the edge of the cup cannot be made out; take the photograph again, "
+                "or have a clinician look at the disc"
+            )
+        measurements, profile = measure_outlines(
+            disc, cup, photograph.laterality, photograph.um_per_pixel
+        )
+        reach = doubt * self.feds_net.spec.interval_scale
+        measurements["vertical_cdr_low"] = max(measurements["vertical_cdr"] - reach, 0)
+        measurements["vertical_cdr_high"] = min(measurements["vertical_cdr"] + reach, 1)
+        measurements["quality_score"] = score
+        return Findings(
+            measurements=measurements,
+            outlines={
+                name: as_outline(geometry.evenly_spaced(outline, 2))
+                for name, outline in (("disc", disc), ("cup", cup))
+            },
+            rim_profile=profile.round(3).tolist(),
+        )
+
+    def segment(self, photograph: Photograph) -> Segmentation:
+        pixels = as_rgb(photograph.pixels)
+        if min(pixels.shape[:2]) < _SMALLEST_SIDE:
+            raise UnsupportedError(
+                f"the image is under {_SMALLEST_SIDE} pixels across: a thumbnail"
+            )
+        quality.check_exposure_and_colour(pixels)
+        sighting = self.locator.find(pixels)
+        if sighting.retina_probability < 0.5:
+            if photograph.declared:
+                raise UngradableError("no retina can be seen; take the photograph again")
+            raise UnsupportedError(
+                "the image is not a photograph of the retina (a B-scan needs its spacing)"
+            )
+        found = [s for disc in sighting.discs[:3] if (s := self._segment_at(pixels, disc))]
+        if not found:
+            raise UngradableError(NO_DISC)
+        first = found[0].circle
+        if any(first.distance(other.circle) > first.diameter for other in found[1:]):
+            raise UngradableError(
+                "more than one optic disc is in view; send each eye as its own photograph"
+            )
+        return found[0]
+
+    @torch.inference_mode()
+    def _segment_at(self, pixels: Pixels, expected: Circle) -> Segmentation | None:
+        """None unless FEDS-Net, on its own, also sees a round disc there."""
+        spec = self.feds_net.spec
+        for _ in range(3):
+            window = Window.around(expected, spec.crop_diameters)
+            crop = window.cut(pixels, spec.input_size)
+            logits = self.feds_net(self.feds_net.as_batch(crop))[0].cpu().numpy()
+            disc = largest_region(logits[0] > 0)
+            if disc.mean() < 0.04:
+                return None
+            found = Segmentation(window=window, crop=crop, logits=logits, disc=disc)
+            seen = found.circle
+            miss = max(seen.distance(expected), abs(seen.diameter - expected.diameter))
+            if miss < _REFRAME_BEYOND * seen.diameter:
+                return found if _roundness(found.outlines()[0]) >= _ROUND else None
+            expected = seen
+        return None
+
+
+def _roundness(outline: Points) -> float:
+    perimeter = np.hypot(*np.diff(outline, axis=0).T).sum()
+    return float(4 * np.pi * geometry.area(outline) / perimeter**2)
+
+
+def _check_whole(pixels: Pixels, found: Segmentation, disc: Points) -> None:
+    circle = found.circle
+    if circle.diameter < _SMALLEST_DISC_PIXELS:
+        raise UngradableError(
+            f"the optic disc is only {circle.diameter:.0f} pixels wide; export a larger image"
+        )
+    centre = np.array([circle.x, circle.y])
+    x, y = (centre + 1.08 * (disc - centre)).round().astype(int).T
+    on_image = (x >= 0) & (y >= 0) & (x < pixels.shape[1]) & (y < pixels.shape[0])
+    around = pixels[y[on_image], x[on_image]].max(axis=1)
+    in_field = around > 0.12 * np.median(found.crop[found.disc].max(axis=1))
+    if in_field.sum() < 0.97 * len(disc):
+        raise UngradableError(
+            "the optic disc is cut by the edge of the photograph; take it again, "
+            "centred on the disc"
+        )

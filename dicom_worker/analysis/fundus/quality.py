@@ -1,0 +1,55 @@
+"""Whether a photograph is good enough around its disc, with reasons a photographer can act on."""
+
+import cv2
+import numpy as np
+
+from dicom_worker.analysis.arrays import Mask, Pixels
+from dicom_worker.errors import UngradableError, UnsupportedError
+
+_BLACK = 12
+_DARK_DISC = 28
+_GLARE_SHARE = 0.6
+_ONE_COLOUR = 0.012
+_BLURRED, _SHARP = 0.004, 0.03
+TOO_DARK = "the photograph is too dark; raise the flash, or wait for the pupil to widen"
+GLARE = "glare hides the optic disc; lower the flash, clean the lens and realign the camera"
+BLURRED = "the optic disc is blurred or hazy; refocus, and check for cataract or a small pupil"
+
+
+def check_exposure_and_colour(photograph: Pixels) -> None:
+    step = max(max(photograph.shape[:2]) // 128, 1)
+    colours = photograph[::step, ::step].reshape(-1, 3).astype(np.float32)
+    brightness = colours.max(axis=1)
+    if np.percentile(brightness, 95) < _BLACK:
+        raise UngradableError(TOO_DARK)
+    lit = colours[brightness >= _BLACK]
+    if (lit.min(axis=1) > 245).mean() > 0.9:
+        raise UngradableError(GLARE)
+    red, green, blue = lit.mean(axis=0)
+    is_grey = np.median(np.ptp(lit, axis=1) / lit.max(axis=1)) < 0.02
+    if is_grey or red < 0.35 * max(green, blue) or green < 0.04 * red:
+        raise UnsupportedError(
+            "the image is not a colour photograph of the retina: infrared, red-free, "
+            "autofluorescence and angiography images are not measured, "
+            "and a B-scan needs its spacing"
+        )
+
+
+def vessel_contrast(crop: Pixels, disc: Mask) -> float:
+    """How much darker than their surroundings the vessels on the disc are, at a fine scale."""
+    green = crop[..., 1].astype(np.float32)
+    fine, coarse = (cv2.GaussianBlur(green, (0, 0), sigma) for sigma in (1.2, 2.4))
+    return float(np.percentile(((coarse - fine) / (coarse + 10))[disc], 97))
+
+
+def quality_score(crop: Pixels, disc: Mask) -> int:
+    """From 0, at the edge of being refused, to 100."""
+    on_disc = crop[disc]
+    if np.median(on_disc.max(axis=1)) < _DARK_DISC:
+        raise UngradableError(TOO_DARK)
+    if (on_disc[:, :2].min(axis=1) >= 250).mean() > _GLARE_SHARE:
+        raise UngradableError(GLARE)
+    contrast = vessel_contrast(crop, disc)
+    if contrast < _BLURRED:
+        raise UngradableError(BLURRED)
+    return round(100 * min(np.log(contrast / _BLURRED) / np.log(_SHARP / _BLURRED), 1))

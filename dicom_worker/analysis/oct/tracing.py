@@ -1,0 +1,158 @@
+"""From a B-scan to its ILM, its RPE and the RPE's two ends."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import cv2
+import numpy as np
+import torch
+from scipy import ndimage
+from scipy.special import expit
+
+from dicom_worker.analysis.arrays import Floats, Mask, Pixels, Points, rescale_points
+from dicom_worker.analysis.oct import structure_tensor
+from dicom_worker.analysis.oct.graph_search import along, onto_crest, shortest_path
+from dicom_worker.analysis.oct.grid import to_grid
+from dicom_worker.analysis.oct.vgg import ILM, RPE, Vgg16
+from dicom_worker.analysis.records import BScan
+
+_GPU_BATCH = 32
+_SEEN = 0.25
+"""The probability above which a layer counts as seen at a point of its path."""
+_FEWEST_COLUMNS = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """What the network made of one scan, on its grid."""
+
+    ilm: Floats
+    rpe: Floats
+    tissue: Floats
+    opening: Floats
+    """A logit for each column."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layers:
+    """In the scan's own pixels."""
+
+    ilm: Points
+    rpe: tuple[Points, ...]
+    """One piece for each stretch of retina: two where a whole disc lies between them."""
+    disc_margins: Points | None
+    disc_is_cut: bool
+    """There is an opening in the RPE, but it runs off the scan."""
+    retina_clarity: float
+    """The mean probability along both layers outside the disc, from 0 to 1."""
+    disc_certainty: float
+
+
+def trace_layers(network: Vgg16, scans: Sequence[BScan]) -> list[Layers]:
+    grids = [to_grid(scan, network.spec) for scan in scans]
+    evidence = classify(network, grids, [structure_tensor.candidates(grid) for grid in grids])
+    return [trace(found, scan) for found, scan in zip(evidence, scans, strict=True)]
+
+
+@torch.inference_mode()
+def classify(network: Vgg16, grids: list[Pixels], candidates: list[Mask]) -> list[Evidence]:
+    evidence = []
+    # On a CPU one scan's features fit the cache, and a batch's do not.
+    size = _GPU_BATCH if network.device.type == "cuda" else 1
+    for _, alike in groupby(range(len(grids)), lambda n: (n // size, grids[n].shape)):
+        batch = list(alike)
+        features = network(torch.cat([network.as_batch(grids[n]) for n in batch]))
+        chosen = torch.from_numpy(np.stack([candidates[n] for n in batch])).to(network.device)
+        classes = features.hidden.new_zeros((*chosen.shape, 3))
+        classes[chosen] = network.classify(features.hidden[chosen]).softmax(dim=1)
+        outputs = classes[..., ILM], classes[..., RPE], features.tissue.sigmoid(), features.opening
+        for ilm, rpe, tissue, opening in zip(*(o.cpu().numpy() for o in outputs), strict=True):
+            evidence.append(Evidence(ilm=ilm, rpe=rpe, tissue=tissue, opening=opening))
+    return evidence
+
+
+def trace(evidence: Evidence, scan: BScan) -> Layers:
+    rows, columns = evidence.ilm.shape
+    scale = (scan.pixels.shape[1] / columns, scan.pixels.shape[0] / rows)
+    ilm = _trace_ilm(evidence)
+    opening = _find_opening(evidence.opening)
+    left, right = opening or (columns, columns)
+    sides = [
+        _trace_rpe(evidence, -0.5, left - 0.5),
+        _trace_rpe(evidence, right - 0.5, columns - 0.5),
+    ]
+    x = np.arange(columns) + 0.5
+    in_disc = (x > left) & (x < right)
+    both_layers = np.minimum(evidence.ilm.max(axis=0), evidence.rpe.max(axis=0))[~in_disc]
+    # The outer ends are trimmed to where the layer is seen; a shadow in between is bridged.
+    ilm = _trimmed(ilm, evidence.ilm, keep=(left, right) if opening else None)
+    pieces = [
+        _trimmed(side, evidence.rpe, keep=(end - 0.5, end - 0.5) if opening else None)
+        for side, end in zip(sides, (left, right), strict=True)
+    ]
+    rpe = tuple(rescale_points(piece, scale) for piece in pieces if len(piece) >= _FEWEST_COLUMNS)
+    return Layers(
+        ilm=rescale_points(ilm, scale),
+        rpe=rpe,
+        disc_margins=np.array([rpe[0][-1], rpe[1][0]]) if len(rpe) == 2 else None,
+        disc_is_cut=opening is not None and len(rpe) < 2,
+        retina_clarity=float(np.sort(both_layers)[len(both_layers) // 2 :].mean())
+        if both_layers.size
+        else 0.0,
+        disc_certainty=float(expit(evidence.opening[in_disc]).mean()) if in_disc.any() else 0.0,
+    )
+
+
+def _trace_ilm(evidence: Evidence) -> Points:
+    """A shortest path would cut across a deep cup, so it must keep near the tissue's surface."""
+    padded = np.pad(evidence.tissue > 0.5, ((1, 1), (0, 0)), constant_values=((0, 1), (0, 0)))
+    tissue = _region_at(padded, row=-1)
+    vitreous = _region_at(~tissue, row=0).astype(np.uint8)
+    surface = cv2.morphologyEx(vitreous, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))[1:-1] > 0
+    # A wall that lies along the beam gives no echo, and so no candidates.
+    unlit_wall = 2 * evidence.tissue * (1 - evidence.tissue)
+    probability = np.maximum(evidence.ilm, unlit_wall)
+    return onto_crest(shortest_path(probability, surface), probability)
+
+
+def _region_at(mask: Mask, row: int) -> Mask:
+    _, labels = cv2.connectedComponents(mask.astype(np.uint8), connectivity=4)
+    region: Mask = labels == labels[row, 0]
+    return region
+
+
+def _find_opening(logits: Floats) -> tuple[float, float] | None:
+    """The run of columns with the most evidence of being the disc, as pixel edges."""
+    totals = np.concatenate([[0], logits.cumsum()])
+    stop = int((totals - np.minimum.accumulate(totals)).argmax())
+    start = int(totals[: stop + 1].argmin())
+    if stop - start < _FEWEST_COLUMNS:
+        return None
+
+    def edge(n: int) -> float:
+        if n in (0, len(logits)):
+            return n
+        return n - 0.5 + float(logits[n - 1] / (logits[n - 1] - logits[n] or 1))
+
+    return edge(start), edge(stop)
+
+
+def _trace_rpe(evidence: Evidence, from_x: float, to_x: float) -> Points:
+    start, stop = max(int(np.ceil(from_x)), 0), int(np.floor(to_x)) + 1
+    if stop - start < _FEWEST_COLUMNS:
+        return np.empty((0, 2))
+    # Blurred a little along the layer, so that its faint last stretch still guides the path.
+    probability = ndimage.uniform_filter1d(evidence.rpe[:, start:stop], 3, axis=1)
+    path = shortest_path(np.sqrt(probability.clip(0)), np.ones(probability.shape, bool))
+    path = onto_crest(path, probability) + np.array([start, 0])
+    x = np.concatenate([[from_x], np.arange(start + 1, stop - 1), [to_x]])
+    return np.column_stack([x, np.interp(x, np.maximum.accumulate(path[:, 0]), path[:, 1])])
+
+
+def _trimmed(path: Points, probability: Floats, keep: tuple[float, float] | None) -> Points:
+    seen = along(path, probability) > _SEEN
+    if keep and seen.any():
+        seen |= (path[:, 0] >= keep[0] - 1e-6) & (path[:, 0] <= keep[1] + 1e-6)
+    where = np.flatnonzero(seen)
+    return path[where[0] : where[-1] + 1] if where.size else path[:0]

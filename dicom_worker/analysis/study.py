@@ -1,0 +1,178 @@
+"""From the results of a study's scans to what its report says."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from dicom_worker.analysis.flags import Thresholds
+from dicom_worker.analysis.records import Flag, Kind, Laterality, Result, Status
+
+EYE_NAMES = {Laterality.RIGHT: "right eye", Laterality.LEFT: "left eye", None: "unknown eye"}
+KIND_NAMES = {Kind.FUNDUS: "photograph", Kind.OCT: "OCT", None: "image"}
+DISCLAIMER = (
+    "Automated and unverified. For research use only; this is not a medical device. "
+    "An eye that is not flagged may still have glaucoma."
+)
+
+
+class Headline(StrEnum):
+    GLAUCOMA_SUSPECT = "glaucoma_suspect"
+    INCOMPLETE = "incomplete"
+    NOT_FLAGGED = "not_flagged"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    sop_class_uid: str
+    sop_instance_uid: str
+    series_uid: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class View:
+    """A JPEG of part of the source: `whole` and `disc` of a photograph, or a `b_scan`."""
+
+    name: str
+    jpeg: bytes
+    box: tuple[int, ...]
+    """Left, top, right and bottom in the source's pixels."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Examined:
+    """One scan's result, its pictures, and the DICOM objects that held it."""
+
+    result: Result
+    views: Sequence[View] = ()
+    sources: Sequence[Source] = ()
+    key_source: int = 0
+    """Which of the sources `result.frame` and the outlines belong to."""
+    key_frame: int | None = None
+    """That frame's number within its source, from 1, if the source has several."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EyeFinding:
+    """Every scan of one kind of one eye. The first speaks for the eye."""
+
+    scans: Sequence[Examined]
+
+    @property
+    def result(self) -> Result:
+        return self.scans[0].result
+
+    @property
+    def title(self) -> str:
+        return describe(self.result)
+
+    @property
+    def dissent(self) -> str | None:
+        flagged = [s.result for s in self.scans if s.result.flag is Flag.GLAUCOMA_SUSPECT]
+        if self.result.flag is Flag.NOT_FLAGGED and flagged:
+            return (
+                f"Another image of this eye would have been flagged: {flagged[0].flag_reasons[0]}"
+            )
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Asymmetry:
+    kind: Kind
+    right_minus_left: float
+    is_flagged: bool
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudyFindings:
+    eyes: Sequence[EyeFinding]
+    unsupported: Sequence[Examined]
+    asymmetries: Sequence[Asymmetry]
+    headline: Headline
+    reasons: Sequence[str]
+
+
+def describe(result: Result) -> str:
+    return f"{EYE_NAMES[result.laterality].capitalize()}, {KIND_NAMES[result.kind]}"
+
+
+def headline_ratio(result: Result) -> str:
+    return "cdr" if "cdr" in result.measurements else "vertical_cdr"
+
+
+def summarise(scans: Sequence[Examined], thresholds: Thresholds) -> StudyFindings:
+    groups: dict[object, list[Examined]] = {}
+    for n, scan in enumerate(scans):
+        if scan.result.status is not Status.UNSUPPORTED:
+            # Two images of unknown laterality may be two eyes, so neither speaks for the other.
+            groups.setdefault((scan.result.laterality or n, scan.result.kind), []).append(scan)
+    eyes = [EyeFinding(scans=sorted(group, key=_merit, reverse=True)) for group in groups.values()]
+    sides = (Laterality.RIGHT, Laterality.LEFT, None)
+    eyes.sort(key=lambda eye: (sides.index(eye.result.laterality), eye.result.kind or "~"))
+    asymmetries = [found for kind in Kind if (found := _asymmetry(eyes, kind, thresholds))]
+    headline, reasons = _headline(eyes, asymmetries)
+    return StudyFindings(
+        eyes=eyes,
+        unsupported=[scan for scan in scans if scan.result.status is Status.UNSUPPORTED],
+        asymmetries=asymmetries,
+        headline=headline,
+        reasons=reasons,
+    )
+
+
+def _merit(scan: Examined) -> tuple[object, ...]:
+    """A volume beats a B-scan, whose widest cut is best; a photograph's quality decides."""
+    result = scan.result
+    return (
+        result.status is Status.MEASURED,
+        result.status is Status.UNGRADABLE,
+        "vertical_cdr" in result.measurements,
+        -result.measurements.get("frames_left_out", 0),
+        result.measurements.get("quality_score", 0),
+        result.measurements.get("disc_diameter_um", 0),
+        scan.sources[0].sop_instance_uid,  # so that the order of arrival decides nothing
+    )
+
+
+def _asymmetry(eyes: Sequence[EyeFinding], kind: Kind, thresholds: Thresholds) -> Asymmetry | None:
+    """Only like is compared with like: never OCT with a photograph, nor a cube with a B-scan."""
+    results = [
+        e.result for e in eyes if e.result.kind is kind and e.result.laterality and e.result.flag
+    ]
+    if len(results) != len(Laterality):
+        return None
+    right, left = results
+    key = headline_ratio(right)
+    if key not in left.measurements or right.direction is not left.direction:
+        return None
+    difference = round(round(right.measurements[key], 2) - round(left.measurements[key], 2), 2)
+    is_flagged = abs(difference) >= thresholds.asymmetry
+    return Asymmetry(
+        kind=kind,
+        right_minus_left=difference,
+        is_flagged=is_flagged,
+        reason=f"Between the eyes, {KIND_NAMES[kind]}: the CDRs differ by {abs(difference):.2f}, "
+        f"which is {'at least' if is_flagged else 'below'} {thresholds.asymmetry:g}",
+    )
+
+
+def _headline(
+    eyes: Sequence[EyeFinding], asymmetries: Sequence[Asymmetry]
+) -> tuple[Headline, list[str]]:
+    suspicions = [
+        f"{eye.title}: {'; '.join(eye.result.flag_reasons)}"
+        for eye in eyes
+        if eye.result.flag is Flag.GLAUCOMA_SUSPECT
+    ] + [asymmetry.reason for asymmetry in asymmetries if asymmetry.is_flagged]
+    gaps = []
+    for side in Laterality:
+        results = [eye.result for eye in eyes if eye.result.laterality is side]
+        if not results:
+            gaps.append(f"No measurable image marked as the {EYE_NAMES[side]} was received")
+        elif not any(result.flag for result in results):
+            gaps.append(f"The {EYE_NAMES[side]} could not be measured; please retake it")
+    if suspicions:
+        return Headline.GLAUCOMA_SUSPECT, suspicions + gaps
+    if gaps:
+        return Headline.INCOMPLETE, gaps
+    return Headline.NOT_FLAGGED, ["Both eyes were measured, and neither was flagged"]

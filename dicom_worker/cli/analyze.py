@@ -1,0 +1,94 @@
+"""`analyze`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dicom_worker.analysis.records import Kind, Laterality, Result, Status
+from dicom_worker.analysis.study import describe
+from dicom_worker.cli.options import ANALYSIS, with_settings
+from dicom_worker.cli.output import printable
+from dicom_worker.logs import configure_logging
+from dicom_worker.settings import Settings
+
+_ALWAYS = (
+    "kind",
+    "status",
+    "reason",
+    "laterality",
+    "measurements",
+    "flag",
+    "flag_reasons",
+    "outlines",
+)
+_WHERE_KNOWN = ("rim_profile", "frame", "direction", "model_version")
+
+
+@with_settings(*ANALYSIS)
+def analyze(
+    settings: Settings,
+    paths: Annotated[
+        list[Path], typer.Argument(help="DICOM, JPEG, PNG or TIFF files, or folders.")
+    ],
+    as_json: Annotated[bool, typer.Option("--json", help="One JSON object a line.")] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write reports and pictures here.")
+    ] = None,
+    kind: Annotated[Kind | None, typer.Option(help="For files that do not say.")] = None,
+    spacing_um: Annotated[
+        tuple[float, float] | None,
+        typer.Option(metavar="AXIAL LATERAL", help="For B-scans that do not say."),
+    ] = None,
+    laterality: Annotated[
+        Laterality | None, typer.Option(case_sensitive=False, help="For files that do not say.")
+    ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Also write Grad-CAM pictures; needs --out.")
+    ] = False,
+) -> None:
+    """Measure files, with no server. Exits with 1 if any of them failed."""
+    if explain and out is None:
+        raise typer.BadParameter("--explain writes pictures, so it needs --out DIR")
+    from dicom_worker.dicom.request import Request
+    from dicom_worker.jobs.batch import examine_files, write_outputs
+
+    configure_logging()
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+    hints = Request(
+        paths=(), kind=kind, laterality=laterality, spacing_um=spacing_um, explain=explain
+    )
+    outcomes, has_failed = [], False
+    for outcome in examine_files(settings, paths, hints):
+        result = outcome.examined.result
+        typer.echo(_json_line(outcome.path, result) if as_json else _line(outcome.path, result))
+        has_failed |= result.status is Status.FAILED
+        if out:
+            outcomes.append(outcome)
+    if out:
+        for written in write_outputs(settings, outcomes, out):
+            typer.echo(printable(f"wrote {written}"), err=True)
+    raise typer.Exit(int(has_failed))
+
+
+def _json_line(path: Path, result: Result) -> str:
+    fields = {name: getattr(result, name) for name in _ALWAYS + _WHERE_KNOWN}
+    shown = {
+        name: value
+        for name, value in fields.items()
+        if name in _ALWAYS or value not in (None, (), [])
+    }
+    return json.dumps({"source": str(path), **shown})
+
+
+def _line(path: Path, result: Result) -> str:
+    if result.flag is None:
+        return printable(f"{path}: {result.status}: {result.reason}")
+    ratios = ", ".join(
+        f"{name} {value:.2f}" for name, value in result.measurements.items() if name.endswith("cdr")
+    )
+    return printable(
+        f"{path}: {describe(result)}: {ratios}: {result.flag} ({'; '.join(result.flag_reasons)})"
+    )

@@ -1,0 +1,1 @@
+"""DICOM objects to scans, and findings to DICOM objects."""

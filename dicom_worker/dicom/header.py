@@ -1,0 +1,253 @@
+"""Who and what an object is, read tolerantly and kept in a form that can be written strictly."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Any, Self
+
+from pydicom import Dataset, uid
+from pydicom.charset import convert_encodings
+from pydicom.filereader import read_partial
+from pydicom.multival import MultiValue
+
+from dicom_worker.analysis.records import Kind, Laterality
+from dicom_worker.analysis.study import Source
+from dicom_worker.settings import Profile
+
+MANUFACTURER = "dicom-worker"
+_PHOTOGRAPHS = (
+    uid.OphthalmicPhotography8BitImageStorage,
+    uid.OphthalmicPhotography16BitImageStorage,
+)
+AMBIGUOUS_CLASSES = (
+    uid.VLPhotographicImageStorage,
+    uid.SecondaryCaptureImageStorage,
+    uid.MultiFrameGrayscaleByteSecondaryCaptureImageStorage,
+    uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage,
+    uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
+)
+MEASURED_CLASSES = (*_PHOTOGRAPHS, uid.OphthalmicTomographyImageStorage, *AMBIGUOUS_CLASSES)
+_COPIED_TEXT = ("PatientID", "IssuerOfPatientID", "PatientName", "AccessionNumber", "StudyID",
+                "ReferringPhysicianName", "StudyDescription")  # fmt: skip
+_PLACEHOLDER_ID = re.compile(
+    r"[\W_0]*|x+|9{3,}|(unknown|unk|anon|anonymous|anonymi[sz]ed|none|null|n/?a|no[ _-]?id|test|"
+    r"demo|temp|default|patient|emergency|12345?6?7?8?9?)",
+    re.IGNORECASE,
+)
+
+
+def value_of(dataset: Dataset, keyword: str) -> Any:
+    """None where the attribute is missing, empty or malformed."""
+    try:
+        element = dataset.get_item(keyword) and dataset[keyword]
+        return None if element is None or element.is_empty else element.value
+    except Exception:  # pydicom converts lazily, and raises whatever the conversion raised
+        return None
+
+
+def text_of(dataset: Dataset, keyword: str) -> str:
+    value = value_of(dataset, keyword)
+    if isinstance(value, MultiValue):
+        value = value[0]
+    return re.sub(r"[\x00-\x1f\x7f]", "", "" if value is None else str(value)).strip()
+
+
+def numbers_of(dataset: Dataset, keyword: str) -> list[float]:
+    value = value_of(dataset, keyword)
+    try:
+        return [
+            float(number) for number in (value if isinstance(value, MultiValue | list) else [value])
+        ]
+    except (TypeError, ValueError):
+        return []
+
+
+def count_of(dataset: Dataset, keyword: str, default: int = 0) -> int:
+    text = text_of(dataset, keyword)
+    return int(text) if text.isdecimal() else default
+
+
+def kind_of(dataset: Dataset) -> Kind | None:
+    """What the header alone shows. A secondary capture may still turn out to be a photograph."""
+    sop_class = text_of(dataset, "SOPClassUID")
+    if sop_class in _PHOTOGRAPHS:
+        return Kind.FUNDUS
+    if sop_class == uid.OphthalmicTomographyImageStorage:
+        return Kind.OCT
+    if sop_class in AMBIGUOUS_CLASSES:
+        spacing = numbers_of(dataset, "PixelSpacing")
+        has_oblong_pixels = len(spacing) == 2 and 0 < spacing[0] < 0.9 * spacing[1]
+        if has_oblong_pixels or text_of(dataset, "Modality") in ("OPT", "OCT"):
+            return Kind.OCT
+    return None
+
+
+def laterality_of(*stated: str) -> Laterality | None:
+    """Unknown unless everything that names a side names the same one."""
+    sides = {
+        {"OD": "R", "OS": "L", "RIGHT": "R", "LEFT": "L"}.get(s.upper(), s.upper())
+        for s in stated
+        if s
+    }
+    return Laterality(*sides) if sides in ({"R"}, {"L"}) else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Header:
+    sop_class_uid: str
+    sop_instance_uid: str
+    series_uid: str
+    study_uid: str
+    attributes: Mapping[str, str] = field(default_factory=dict)
+    """Patient and study attributes by keyword; empty if the object could not be parsed."""
+    kind: Kind | None = None
+    laterality: Laterality | None = None
+    manufacturer: str = ""
+    model: str = ""
+    serial_number: str = ""
+    columns: int = 0
+    gather_key: str | None = None
+    """Shared by the objects that may be slices of one volume."""
+
+    @classmethod
+    def read(cls, path: Path, sop_class_uid: str = "", sop_instance_uid: str = "") -> Self:
+        """Never raises: an object that cannot be parsed must still be stored and accounted for."""
+        dataset = Dataset()
+        with suppress(Exception), path.open("rb") as file:
+            dataset = read_partial(
+                file, lambda tag, *_: tag > 0x00280030, defer_size="64 KB", force=True
+            )
+            _respell_character_set(dataset)
+        sop_instance_uid = (
+            text_of(dataset, "SOPInstanceUID") or sop_instance_uid or _derived_uid(str(path))
+        )
+        series_uid = text_of(dataset, "SeriesInstanceUID") or _derived_uid(
+            "series", sop_instance_uid
+        )
+        laterality = laterality_of(
+            *(text_of(dataset, k) for k in ("ImageLaterality", "Laterality"))
+        )
+        kind = kind_of(dataset)
+        is_parsed = any(keyword in dataset for keyword in ("StudyInstanceUID", "PatientID", "Rows"))
+        return cls(
+            sop_class_uid=text_of(dataset, "SOPClassUID") or sop_class_uid,
+            sop_instance_uid=sop_instance_uid,
+            series_uid=series_uid,
+            study_uid=text_of(dataset, "StudyInstanceUID") or _derived_uid("study", series_uid),
+            attributes=_attributes(dataset) if is_parsed else {},
+            kind=kind,
+            laterality=laterality,
+            manufacturer=text_of(dataset, "Manufacturer"),
+            model=text_of(dataset, "ManufacturerModelName"),
+            serial_number=text_of(dataset, "DeviceSerialNumber"),
+            columns=count_of(dataset, "Columns"),
+            gather_key=_gather_key(dataset, kind, f"{series_uid} {laterality}"),
+        )
+
+    @property
+    def source(self) -> Source:
+        return Source(
+            sop_class_uid=self.sop_class_uid,
+            sop_instance_uid=self.sop_instance_uid,
+            series_uid=self.series_uid,
+        )
+
+    @property
+    def is_our_own(self) -> bool:
+        return self.manufacturer == MANUFACTURER
+
+    @property
+    def device(self) -> str:
+        return " ".join(filter(None, (self.manufacturer, self.model, self.serial_number)))
+
+    @property
+    def patient_key(self) -> str | None:
+        """Links a patient's studies. A blank or placeholder id links nothing."""
+        patient_id = self.attributes.get("PatientID", "")
+        if _PLACEHOLDER_ID.fullmatch(patient_id):
+            return None
+        return _digest(self.attributes["IssuerOfPatientID"], patient_id)
+
+    @property
+    def study_key(self) -> str:
+        """A study UID that comes again with another patient is another study."""
+        who = (self.attributes.get(k, "") for k in ("PatientID", "PatientName", "PatientBirthDate"))
+        return _digest(self.study_uid, self.patient_key or _digest(*who))
+
+    def profile(self, profiles: tuple[Profile, ...], calling_ae_title: str = "") -> Profile | None:
+        """The first that matches."""
+        for profile in profiles:
+            pairs = (
+                (profile.ae_title, calling_ae_title),
+                (profile.manufacturer, self.manufacturer),
+                (profile.model, self.model),
+                (profile.serial_number, self.serial_number),
+                (profile.columns, self.columns),
+            )
+            if all(
+                not want or str(want).casefold() == str(have).casefold() for want, have in pairs
+            ):
+                return profile
+        return None
+
+
+def _gather_key(dataset: Dataset, kind: Kind | None, series_and_eye: str) -> str | None:
+    might_be_oct = kind is Kind.OCT or (
+        text_of(dataset, "SOPClassUID") in AMBIGUOUS_CLASSES
+        and count_of(dataset, "SamplesPerPixel") == 1
+    )
+    if not might_be_oct:
+        return None
+    if count_of(dataset, "NumberOfFrames", 1) <= 1:
+        return _digest(series_and_eye, text_of(dataset, "SOPClassUID"))
+    concatenation = text_of(dataset, "ConcatenationUID")
+    is_part = concatenation and count_of(dataset, "InConcatenationTotalNumber") != 1
+    return _digest(series_and_eye, concatenation) if is_part else None
+
+
+def _respell_character_set(dataset: Dataset) -> None:
+    stated = value_of(dataset, "SpecificCharacterSet")
+    if stated:
+        terms = [
+            re.sub(
+                r"(?i)^ISO[\W_]*(2022)?[\W_]*IR[\W_]*",
+                lambda m: "ISO 2022 IR " if m[1] else "ISO_IR ",
+                term.strip(),
+            )
+            for term in ([stated] if isinstance(stated, str) else stated)
+        ]
+        is_implicit, is_little_endian = dataset.original_encoding
+        dataset.set_original_encoding(is_implicit, is_little_endian, convert_encodings(terms))
+
+
+def _attributes(dataset: Dataset) -> dict[str, str]:
+    attributes = {keyword: text_of(dataset, keyword) for keyword in _COPIED_TEXT}
+    for keyword in ("PatientBirthDate", "StudyDate"):
+        attributes[keyword] = _valid_date(text_of(dataset, keyword))
+    time = text_of(dataset, "StudyTime").replace(":", "")
+    is_time = re.fullmatch(r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?", time)
+    attributes["StudyTime"] = time if is_time else ""
+    sex = text_of(dataset, "PatientSex").upper()
+    attributes["PatientSex"] = sex[0] if sex in ("M", "F", "O", "MALE", "FEMALE", "OTHER") else ""
+    return attributes
+
+
+def _valid_date(text: str) -> str:
+    """Year first, with or without separators. Any other order is ambiguous, and is left blank."""
+    parts = re.fullmatch(r"((?:18|19|20|21)\d\d)[-./]?(\d\d)[-./]?(\d\d)", text)
+    with suppress(ValueError):
+        if parts:
+            return date(*map(int, parts.groups())).strftime("%Y%m%d")
+    return ""
+
+
+def _derived_uid(*parts: str) -> str:
+    return f"2.25.{int(_digest(*parts)[:32], 16)}"
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()

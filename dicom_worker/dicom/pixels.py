@@ -1,0 +1,78 @@
+"""One frame of an object as 8-bit grey or RGB, whatever its transfer syntax and colour encoding."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from pydicom import Dataset, dcmread, uid
+from pydicom.encaps import get_frame
+from pydicom.pixels import apply_color_lut, pixel_array
+
+from dicom_worker.analysis.arrays import Pixels, to_8_bit
+from dicom_worker.analysis.image_files import check_size
+from dicom_worker.dicom.header import count_of, text_of
+from dicom_worker.errors import DicomWorkerError, UnreadableError, UnsupportedError
+
+_ZEISS_EXPORT = (
+    "this Zeiss export holds no standard image (its pixels are missing or scrambled); "
+    "have the device export standard DICOM images"
+)
+
+
+def read_dataset(path: Path) -> Dataset:
+    """Large values, the pixels among them, stay on disk until they are asked for."""
+    with path.open("rb") as file:  # an OSError here is about the disk, not about the object
+        try:
+            dataset = dcmread(file, defer_size="1 MB", force=True)
+        except Exception as error:
+            raise UnreadableError(f"the DICOM file is damaged ({type(error).__name__})") from error
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        implicit = dataset.original_encoding[0]
+        syntax = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+        dataset.file_meta.TransferSyntaxUID = syntax
+    if text_of(dataset.file_meta, "MediaStorageSOPClassUID") == uid.MediaStorageDirectoryStorage:
+        raise UnsupportedError("a DICOMDIR is an index of other files, and holds no image")
+    if not text_of(dataset, "SOPClassUID"):
+        raise UnreadableError("the DICOM file is damaged: it has no SOP Class UID")
+    return dataset
+
+
+def read_frame(dataset: Dataset, index: int = 0) -> Pixels:
+    check_size(count_of(dataset, "Rows"), count_of(dataset, "Columns"))
+    is_zeiss = "zeiss" in text_of(dataset, "Manufacturer").lower()
+    if "PixelData" not in dataset:
+        if is_zeiss:
+            raise UnsupportedError(_ZEISS_EXPORT)
+        raise UnreadableError("the object has no pixel data, or was cut short before its end")
+    syntax = dataset.file_meta.TransferSyntaxUID
+    try:
+        pixels = _decode(dataset, index)
+    except (MemoryError, DicomWorkerError):
+        raise
+    except Exception as error:  # each decoder has exceptions of its own
+        if is_zeiss and syntax in uid.JPEG2000TransferSyntaxes:
+            raise UnsupportedError(_ZEISS_EXPORT) from error
+        cause = " ".join(str(error).split())[:200]
+        raise UnreadableError(
+            f"the pixel data ({syntax.name}) cannot be decoded: {cause}"
+        ) from error
+    pixels = to_8_bit(pixels)
+    return (
+        255 - pixels if text_of(dataset, "PhotometricInterpretation") == "MONOCHROME1" else pixels
+    )
+
+
+def _decode(dataset: Dataset, index: int) -> Pixels:
+    if dataset.file_meta.TransferSyntaxUID == uid.JPEGBaseline8Bit:
+        # The stream's own markers say whether it holds YCbCr; the header often says it wrongly.
+        frames = count_of(dataset, "NumberOfFrames", 1)
+        stream = get_frame(dataset.PixelData, index, number_of_frames=max(frames, 1))
+        with Image.open(io.BytesIO(stream), formats=("JPEG",)) as image:
+            if image.size != (dataset.Columns, dataset.Rows):
+                raise ValueError("its size is not the one that Rows and Columns give")
+            return np.asarray(image)
+    pixels = pixel_array(dataset, index=index)
+    if text_of(dataset, "PhotometricInterpretation") == "PALETTE COLOR":
+        return apply_color_lut(pixels, dataset)
+    return pixels

@@ -1,0 +1,48 @@
+"""What is asked of analysis: the files of one scan, and what is known beyond them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from dicom_worker.analysis.records import Kind, Laterality, Result
+from dicom_worker.analysis.study import Examined
+from dicom_worker.dicom.header import Header
+from dicom_worker.errors import DicomWorkerError
+from dicom_worker.settings import Profile
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The optional fields fill in what the files leave out; they never overrule a file."""
+
+    paths: Sequence[Path]
+    kind: Kind | None = None
+    laterality: Laterality | None = None
+    spacing_um: tuple[float, float] | None = None
+    frame_spacing_um: float | None = None
+    um_per_pixel: float | None = None
+    explain: bool = False
+
+    def completed_by(self, profile: Profile | None) -> Self:
+        if profile is None:
+            return self
+        return replace(
+            self,
+            spacing_um=self.spacing_um or profile.spacing_um,
+            frame_spacing_um=profile.frame_spacing_um,
+            um_per_pixel=profile.um_per_pixel,
+        )
+
+    def refused(self, error: DicomWorkerError) -> Examined:
+        """With as much of the kind and the eye as can be had without the pixels."""
+        header = Header.read(self.paths[0])
+        kind, laterality = header.kind or self.kind, header.laterality or self.laterality
+        return Examined(result=Result.refusal(error, kind, laterality))
+
+
+def is_dicom(path: Path) -> bool:
+    """With the standard preamble, or as a bare dataset, which starts with its group number."""
+    with path.open("rb") as file:
+        start = file.read(132)
+    return start[128:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00")

@@ -1,0 +1,210 @@
+"""A study's findings as a Comprehensive SR on TID 1500, Measurement Report."""
+
+import uuid
+from collections.abc import Iterable, Iterator
+
+import highdicom as hd
+import numpy as np
+from pydicom import Dataset
+from pydicom.sr.codedict import codes as standard
+from pydicom.sr.coding import Code
+
+from dicom_worker import __version__
+from dicom_worker.analysis.records import Kind, Result
+from dicom_worker.analysis.study import DISCLAIMER, Examined, EyeFinding, StudyFindings
+from dicom_worker.dicom import codes
+from dicom_worker.dicom.derived import Revision, new_uid
+from dicom_worker.dicom.header import MANUFACTURER
+
+_ALGORITHMS = {
+    Kind.FUNDUS: "dicom-worker FEDS-Net",
+    Kind.OCT: "dicom-worker structure tensor, VGG-16 and graph search",
+    None: "dicom-worker",
+}
+_ON_THE_PLANE = (
+    "cdr",
+    "vertical_cdr",
+    "horizontal_cdr",
+    "area_cdr",
+    "cup_area_mm2",
+    "rim_area_mm2",
+    "cup_volume_mm3",
+)
+_OFF_CENTRE = "One B-scan was measured. A cut off the disc's centre underestimates the CDR."
+_MOST_OUTLINE_POINTS = 90
+_CONTAINS = hd.sr.RelationshipTypeValues.CONTAINS
+
+
+def structured_report(findings: StudyFindings, revision: Revision) -> Dataset:
+    versions = sorted({eye.result.model_version or __version__ for eye in findings.eyes})
+    content = hd.sr.MeasurementReport(
+        observation_context=_observer(versions),
+        procedure_reported=codes.IMAGING_PROCEDURE,
+        imaging_measurements=[_group(eye) for eye in findings.eyes],
+    )
+    content[0].ContentSequence.append(_conclusions(findings, revision))
+    sources = {
+        source.sop_instance_uid: source
+        for eye in findings.eyes
+        for scan in eye.scans
+        for source in scan.sources
+    }
+    return hd.sr.ComprehensiveSR(
+        evidence=[revision.stand_in(source) for source in sources.values()],
+        content=content[0],
+        is_complete=True,
+        previous_versions=[revision.stand_in(revision.predecessor)]
+        if revision.predecessor
+        else None,
+        contributing_equipment=[
+            hd.ContributingEquipment(
+                manufacturer=MANUFACTURER,
+                manufacturer_model_name=MANUFACTURER,
+                software_versions=versions,
+                purpose_of_reference=codes.PROCESSING_EQUIPMENT,
+            )
+        ],
+        coding_schemes=[
+            hd.coding_schemes.CodingSchemeIdentificationItem(
+                designator=codes.LOCAL_SCHEME, name="dicom-worker local codes"
+            )
+        ],
+        **revision.new_series("Optic disc report", 0),
+    )
+
+
+def _observer(versions: list[str]) -> hd.sr.ObservationContext:
+    """New weights are a new device, as IHE AI Results asks."""
+    device = uuid.uuid5(uuid.NAMESPACE_OID, " ".join([MANUFACTURER, *versions]))
+    attributes = hd.sr.DeviceObserverIdentifyingAttributes(
+        uid=f"2.25.{device.int}", name=MANUFACTURER
+    )
+    return hd.sr.ObservationContext(
+        observer_device_context=hd.sr.ObserverContext(standard.DCM.Device, attributes)
+    )
+
+
+def _conclusions(findings: StudyFindings, revision: Revision) -> hd.sr.ContainerContentItem:
+    container = hd.sr.ContainerContentItem(
+        codes.QUALITATIVE_EVALUATIONS, relationship_type=_CONTAINS
+    )
+    remarks = [
+        *findings.reasons,
+        *(each.reason for each in findings.asymmetries if not each.is_flagged),
+        *(f"Not measured: {_describe(scan)}" for scan in findings.unsupported),
+        f"This is {revision.label}."
+        + (" It replaces the earlier ones." if revision.predecessor else ""),
+        DISCLAIMER,
+    ]
+    headline = hd.sr.CodeContentItem(codes.FINDING, codes.HEADLINES[findings.headline], _CONTAINS)
+    container.ContentSequence = hd.sr.ContentSequence([headline, *_comments(remarks)])
+    return container
+
+
+def _group(eye: EyeFinding) -> hd.sr.MeasurementsAndQualitativeEvaluations:
+    """TID 1501. An eye without a number has no NUM item at all: readers trip on empty ones."""
+    result = eye.result
+    verdict = (
+        (codes.FINDING, codes.FLAGS[result.flag])
+        if result.flag
+        else (codes.IMAGE_QUALITY, codes.UNUSABLE)
+    )
+    answers = [
+        (question, codes.YES_NO[bool(result.measurements[name])])
+        for name, question in codes.QUESTIONS.items()
+        if name in result.measurements
+    ]
+    group = hd.sr.MeasurementsAndQualitativeEvaluations(
+        tracking_identifier=hd.sr.TrackingIdentifier(uid=new_uid(), identifier=eye.title),
+        finding_sites=[
+            hd.sr.FindingSite(
+                codes.EYE, codes.SIDES[result.laterality] if result.laterality else None
+            )
+        ],
+        algorithm_id=hd.sr.AlgorithmIdentification(
+            _ALGORITHMS[result.kind], result.model_version or __version__
+        ),
+        measurements=list(_measurements(eye.scans[0])),
+        qualitative_evaluations=[
+            hd.sr.QualitativeEvaluation(*pair) for pair in (verdict, *answers)
+        ],
+        source_images=[
+            hd.sr.SourceImageForMeasurementGroup(source.sop_class_uid, source.sop_instance_uid)
+            for source in eye.scans[0].sources
+        ],
+    )
+    remarks = [
+        *(result.flag_reasons or [f"Not measured: {_describe(eye.scans[0])}"]),
+        *([_OFF_CENTRE] if "cdr" in result.measurements else []),
+        *(
+            []
+            if result.laterality
+            else ["Laterality is unknown: the image does not state one side."]
+        ),
+        *(f"Also received: {_describe(scan)}" for scan in eye.scans[1:]),
+        *filter(None, [eye.dissent]),
+    ]
+    group[0].ContentSequence.extend(_comments(remarks))
+    return group
+
+
+def _measurements(scan: Examined) -> Iterator[hd.sr.Measurement]:
+    result = scan.result
+    source = scan.sources[scan.key_source]
+    frames = [scan.key_frame] if scan.key_frame else None
+    image = hd.sr.SourceImageForRegion(source.sop_class_uid, source.sop_instance_uid, frames)
+    for name, (concept, unit) in codes.MEASUREMENTS.items():
+        if name in result.measurements:
+            yield hd.sr.Measurement(
+                name=codes.B_SCAN_CDR[result.direction] if name == "cdr" else concept,
+                value=float(result.measurements[name]),
+                unit=unit,
+                method=_method(name, result),
+                referenced_coordinates=[
+                    # SCOORD counts from the corner of the first pixel, outlines from its centre.
+                    hd.sr.CoordinatesForMeasurement("POLYLINE", line + 0.5, image)
+                    for line in _lines(name, result)
+                ]
+                or None,
+            )
+
+
+def _method(name: str, result: Result) -> Code | None:
+    if name.endswith("_at_rpe_level"):
+        return codes.PLANE_RPE
+    return codes.PLANE_150_UM if result.kind is Kind.OCT and name in _ON_THE_PLANE else None
+
+
+def _lines(name: str, result: Result) -> Iterator[np.typing.NDArray[np.float64]]:
+    """What a viewer should draw for this measurement."""
+    if result.kind is Kind.OCT:
+        if name in ("cdr", "area_cdr"):
+            drawn = ("disc_margins", "cup_margins")
+            yield from (np.array(result.outlines[key]) for key in drawn if key in result.outlines)
+        return
+    for key in ("disc", "cup"):
+        points = np.array(result.outlines[key])
+        low, high = points.min(axis=0), points.max(axis=0)
+        x, y = (low + high) / 2
+        if name == "vertical_cdr":
+            yield np.array([[x, low[1]], [x, high[1]]])
+        elif name == "horizontal_cdr":
+            yield np.array([[low[0], y], [high[0], y]])
+        elif name == "area_cdr":
+            yield points[
+                np.linspace(0, len(points) - 1, min(len(points), _MOST_OUTLINE_POINTS)).astype(int)
+            ]
+
+
+def _describe(scan: Examined) -> str:
+    result, more = scan.result, len(scan.sources) - 1
+    name = scan.sources[0].sop_instance_uid + (f" and {more} more of its series" if more else "")
+    return f"image {name} ({result.status}): {result.reason or '; '.join(result.flag_reasons)}"
+
+
+def _comments(texts: Iterable[str]) -> list[hd.sr.TextContentItem]:
+    """In ASCII, which every character set holds."""
+    return [
+        hd.sr.TextContentItem(codes.COMMENT, text.encode("ascii", "replace").decode(), _CONTAINS)
+        for text in texts
+    ]

@@ -1,0 +1,190 @@
+"""OCT objects as a B-scan or a volume: spacing, and the place of each frame on the retina."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+from pydicom import Dataset
+
+from dicom_worker.analysis.arrays import Floats
+from dicom_worker.analysis.records import BScan, Direction, Laterality, Volume
+from dicom_worker.dicom.header import count_of, numbers_of, text_of, value_of
+from dicom_worker.dicom.pixels import read_frame
+from dicom_worker.errors import UngradableError, UnsupportedError
+
+MAX_FRAMES = 4096
+NO_SPACING = (
+    "the B-scan's spacing is missing, and it is never guessed; "
+    "give it with --spacing-um, or in the device's profile"
+)
+_CIRCLE_PATTERNS = ("128284", "128285")
+_RADIAL_PATTERNS = ("128282", "128283", "128287")
+_SLANT_DEGREES = 10
+_COARSEST_MM = 0.5
+"""Converters write 1 where they know no spacing."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Frame:
+    dataset: Dataset
+    source: int
+    index: int
+
+    def group(self, sequence: str) -> Dataset:
+        """A functional group: this frame's own, else the shared one, else the top level."""
+        per_frame = value_of(self.dataset, "PerFrameFunctionalGroupsSequence") or []
+        shared = value_of(self.dataset, "SharedFunctionalGroupsSequence") or []
+        for holder in (*per_frame[self.index : self.index + 1], *shared[:1]):
+            if items := value_of(holder, sequence):
+                group: Dataset = items[0]
+                return group
+        return self.dataset
+
+    @property
+    def location(self) -> Dataset:
+        return self.group("OphthalmicFrameLocationSequence")
+
+    @property
+    def is_straight(self) -> bool:
+        return text_of(self.location, "OphthalmicImageOrientation") in ("", "LINEAR")
+
+    @property
+    def on_localiser(self) -> Floats | None:
+        """Its two ends as [x, y]; DICOM gives them as row, column."""
+        ends = np.array(numbers_of(self.location, "ReferenceCoordinates"))
+        if ends.size != 4 or not np.isfinite(ends).all() or (ends[:2] == ends[2:]).all():
+            return None
+        return ends.reshape(2, 2)[:, ::-1]
+
+    def spacing_um(self, supplied: tuple[float, float] | None) -> tuple[float, float]:
+        """Row spacing comes first, so this is axial, lateral."""
+        for holder in (self.group("PixelMeasuresSequence"), self.dataset):
+            stated = numbers_of(holder, "PixelSpacing")
+            if len(stated) == 2 and all(0 < mm < _COARSEST_MM for mm in stated):
+                return stated[0] * 1000, stated[1] * 1000
+        if supplied is None:
+            raise UngradableError(NO_SPACING)
+        return supplied
+
+
+def straight_frames(datasets: list[Dataset]) -> list[Frame]:
+    counts = [max(count_of(dataset, "NumberOfFrames", 1), 1) for dataset in datasets]
+    if sum(counts) > MAX_FRAMES:
+        raise UnsupportedError(f"the scan has {sum(counts)} frames; the limit is {MAX_FRAMES}")
+    frames = [
+        Frame(dataset=dataset, source=source, index=index)
+        for source, (dataset, count) in enumerate(zip(datasets, counts, strict=True))
+        for index in range(count)
+    ]
+    straight = [frame for frame in frames if frame.is_straight]
+    if not straight or _pattern(datasets[0]) in _CIRCLE_PATTERNS:
+        raise UnsupportedError("circle and en face scans do not cut through the disc")
+    return straight
+
+
+def oct_scan(
+    frames: list[Frame],
+    laterality: Laterality | None,
+    spacing_um: tuple[float, float] | None,
+    frame_spacing_um: float | None,
+) -> BScan | Volume:
+    spacings = [frame.spacing_um(spacing_um) for frame in frames]
+
+    @lru_cache(maxsize=128)
+    def b_scan(number: int) -> BScan:
+        frame, (axial, lateral) = frames[number], spacings[number]
+        return BScan(
+            pixels=read_frame(frame.dataset, frame.index),
+            axial_um=axial,
+            lateral_um=lateral,
+            laterality=laterality,
+            direction=_direction(frame.on_localiser),
+        )
+
+    if len(frames) == 1:
+        _refuse_lone_slice(frames[0])
+        return b_scan(0)
+    widths = np.array(
+        [count_of(f.dataset, "Columns") * s[1] for f, s in zip(frames, spacings, strict=True)]
+    )
+    volume = Volume(frame=b_scan, frame_count=len(frames), lines_um=None, laterality=laterality)
+    located = [ends for frame in frames if (ends := frame.on_localiser) is not None]
+    if len(located) == len(frames) and (np.ptp(located, axis=0).any() or len(frames) <= 3):
+        lengths = np.hypot(*np.diff(located, axis=1)[:, 0].T)
+        scale = float(np.median(widths / lengths))
+        return replace(
+            volume,
+            lines_um=np.array(located) * scale,
+            um_per_outline_pixel=(scale, scale),
+            located=True,
+        )
+    if _pattern(frames[0].dataset) in _RADIAL_PATTERNS:
+        if len(frames) <= 3:
+            return volume
+        raise UngradableError(
+            "the radial scan gives no frame locations, so its lines cannot be placed"
+        )
+    offsets = _raster_offsets_um(frames, frame_spacing_um)
+    if offsets is None:
+        return volume
+    lines = np.array([[[0, y], [width, y]] for width, y in zip(widths, offsets, strict=True)])
+    step = float(np.median(np.diff(np.sort(offsets))))
+    lines[..., 1] += step / 2 - offsets.min()
+    scale_xy = (spacings[0][1], step)
+    orientation = numbers_of(frames[0].group("PlaneOrientationSequence"), "ImageOrientationPatient")
+    if len(orientation) == 6 and abs(orientation[2]) > 0.9:  # its rows run from head to foot
+        lines, scale_xy = lines[..., ::-1], scale_xy[::-1]
+    return replace(volume, lines_um=lines, um_per_outline_pixel=scale_xy)
+
+
+def _raster_offsets_um(frames: list[Frame], supplied_step: float | None) -> Floats | None:
+    """By position in the patient, else by frame number, so that a missing frame leaves a gap."""
+    positions = [
+        numbers_of(f.group("PlanePositionSequence"), "ImagePositionPatient") for f in frames
+    ]
+    if all(len(position) == 3 for position in positions):
+        offsets: Floats = np.array(positions)[:, np.ptp(positions, axis=0).argmax()] * 1000
+        steps = np.diff(np.sort(offsets))
+        if steps.min() > 0 and np.median(steps) < _COARSEST_MM * 1000:
+            return offsets
+    measures = frames[0].group("PixelMeasuresSequence")
+    stated = [
+        *numbers_of(measures, "SpacingBetweenSlices"),
+        *numbers_of(measures, "SliceThickness"),
+    ]
+    step = next((mm * 1000 for mm in stated if 0 < mm < _COARSEST_MM), supplied_step)
+    for numbers in (
+        [count_of(f.dataset, "ConcatenationFrameOffsetNumber") + f.index for f in frames],
+        [count_of(f.group("FrameContentSequence"), "InStackPositionNumber") for f in frames],
+        [count_of(f.dataset, "InstanceNumber") for f in frames],
+    ):
+        if step and len(set(numbers)) == len(frames):
+            return np.array([number * step for number in numbers])
+    return None
+
+
+def _refuse_lone_slice(frame: Frame) -> None:
+    dataset = frame.dataset
+    if (
+        count_of(dataset, "ImagesInAcquisition") > 3
+        or count_of(dataset, "InConcatenationTotalNumber") > 1
+        or count_of(frame.group("FrameContentSequence"), "InStackPositionNumber") > 1
+    ):
+        raise UngradableError(
+            "only one slice of this volume has arrived; send the rest of its series"
+        )
+
+
+def _pattern(dataset: Dataset) -> str:
+    codes = value_of(dataset, "ScanPatternTypeCodeSequence")
+    return text_of(codes[0], "CodeValue") if codes else ""
+
+
+def _direction(ends: Floats | None) -> Direction | None:
+    if ends is None:
+        return None
+    across, down = np.abs(ends[1] - ends[0])
+    degrees = np.degrees(np.arctan2(down, across))
+    if degrees <= _SLANT_DEGREES:
+        return Direction.HORIZONTAL
+    return Direction.VERTICAL if degrees >= 90 - _SLANT_DEGREES else None

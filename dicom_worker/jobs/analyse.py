@@ -1,0 +1,49 @@
+"""The task that measures one scan."""
+
+import logging
+
+from dicom_worker.dicom.header import Header
+from dicom_worker.dicom.request import Request
+from dicom_worker.errors import DicomWorkerError
+from dicom_worker.jobs.analysis_process import AnalysisProcess, InterruptedAnalysisError
+from dicom_worker.jobs.broker import COMPOSE
+from dicom_worker.jobs.context import Context
+from dicom_worker.store.leases import Lease, start_over
+from dicom_worker.store.results import save_result
+from dicom_worker.store.tables import Scan, Study, now
+
+log = logging.getLogger(__name__)
+
+MAX_ATTEMPTS = 4
+
+
+def analyse(context: Context, process: AnalysisProcess, lease: Lease) -> None:
+    with context.database.read() as session:
+        scan = session.get_one(Scan, lease.id)
+        paths = [context.files.path(each.file) for each in scan.instances if each.file]
+    header = Header.read(paths[0])
+    request = Request(paths=paths).completed_by(
+        header.profile(context.settings.profile, scan.calling_ae_title)
+    )
+    error = None
+    if lease.attempt > MAX_ATTEMPTS:
+        error = (
+            f"gave up after {MAX_ATTEMPTS} attempts: {scan.error or 'each one killed its worker'}"
+        )
+        examined = request.refused(DicomWorkerError(error))
+    else:
+        try:
+            examined = process.examine(request)
+        except InterruptedAnalysisError as interruption:
+            log.warning("scan %d, attempt %d: %s", scan.id, lease.attempt, interruption)
+            with context.database.write() as session:
+                lease.retry_later(session, str(interruption))
+            return
+    with context.database.write() as session:
+        study = session.get_one(Study, scan.study_id, with_for_update=True)
+        lease.finish(session, error)
+        save_result(session, scan.id, examined)
+        start_over(study, study.quiet_at)
+    log.info("scan %d of study %d: %s", scan.id, study.id, examined.result.status)
+    if study.quiet_at <= now():
+        context.waker.wake(COMPOSE, study.id)

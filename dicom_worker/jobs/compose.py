@@ -1,0 +1,128 @@
+"""The task that writes a study's report once the study is quiet."""
+
+import hashlib
+import json
+import logging
+import zlib
+from datetime import datetime, timedelta
+
+from sqlalchemy import exists, func, select
+from sqlalchemy.orm import Session
+
+from dicom_worker.analysis.records import Status
+from dicom_worker.analysis.study import Examined, Source, StudyFindings, summarise
+from dicom_worker.dicom.derived import Revision, to_bytes
+from dicom_worker.dicom.structured_report import structured_report
+from dicom_worker.jobs.broker import delivery_queue
+from dicom_worker.jobs.context import Context
+from dicom_worker.store.leases import Lease
+from dicom_worker.store.results import load_examined
+from dicom_worker.store.tables import Delivery, Report, ReportObject, Scan, Sender, Study, now
+
+log = logging.getLogger(__name__)
+
+MAX_ATTEMPTS = 6
+_LOOK_AGAIN = timedelta(seconds=30)
+"""A fallback: a scan that ends, or a sender that hangs up, makes the study due at once."""
+
+
+def compose(context: Context, lease: Lease) -> None:
+    database, settings = context.database, context.settings
+    if lease.attempt > MAX_ATTEMPTS:
+        log.error("study %d: gave up composing its report", lease.id)
+        with database.write() as session:
+            lease.finish(session, f"the report could not be composed in {MAX_ATTEMPTS} attempts")
+        return
+    with database.read() as session:
+        study = session.get_one(Study, lease.id)
+        not_before = _busy_until(session, study)
+        if not_before is None:
+            findings = summarise(_examined(study), settings.thresholds)
+            report = _new_report(context, study, findings)
+    # Anything that changed the study meanwhile took the lease away, so none of this commits.
+    with database.write() as session:
+        if not_before:
+            lease.put_off(session, not_before)
+            return
+        lease.finish(session, headline=findings.headline if findings.eyes else None)
+        if report is None:
+            return
+        session.add(report)
+    log.info("study %d: revision %d composed", study.id, report.revision)
+    for each in report.objects:
+        for delivery in each.deliveries:
+            context.waker.wake(delivery_queue(delivery.destination), delivery.id)
+
+
+def _busy_until(session: Session, study: Study) -> datetime | None:
+    if session.scalar(select(exists().where(Scan.study_id == study.id, Scan.due_at.is_not(None)))):
+        return now() + _LOOK_AGAIN
+    sending_until = session.scalar(
+        select(func.max(Sender.until)).where(Sender.study_id == study.id)
+    )
+    until = max(study.quiet_at, sending_until or study.quiet_at)
+    return until if until > now() else None
+
+
+def _examined(study: Study) -> list[Examined]:
+    """Where one UID came with two contents, the first copy that could be read stands."""
+    kept: list[Examined] = []
+    for scan in map(load_examined, study.scans):
+        twins = [other for other in kept if not set(other.sources).isdisjoint(scan.sources)]
+        if all(twin.result.status is Status.FAILED for twin in twins):
+            kept = [other for other in kept if other not in twins] + [scan]
+    return kept
+
+
+def _new_report(context: Context, study: Study, findings: StudyFindings) -> Report | None:
+    fingerprint = _fingerprint(findings)
+    last = study.reports[-1] if study.reports else None
+    # Without attributes nothing could be parsed, so there is no patient to report to.
+    if not findings.eyes or not study.attributes or (last and last.fingerprint == fingerprint):
+        return None
+    revision = Revision(
+        study_uid=study.study_uid,
+        attributes=study.attributes,
+        number=last.revision + 1 if last else 1,
+        predecessor=_as_source(last.objects[0]) if last else None,
+    )
+    dataset = structured_report(findings, revision)
+    sr = ReportObject(
+        form="sr",
+        sop_class_uid=str(dataset.SOPClassUID),
+        sop_instance_uid=str(dataset.SOPInstanceUID),
+        series_uid=str(dataset.SeriesInstanceUID),
+        content=zlib.compress(to_bytes(dataset), 1),
+        deliveries=[Delivery(destination=each.address) for each in context.settings.destination],
+    )
+    return Report(
+        study_id=study.id,
+        revision=revision.number,
+        headline=findings.headline,
+        fingerprint=fingerprint,
+        objects=[sr],
+    )
+
+
+def _as_source(sent: ReportObject) -> Source:
+    return Source(
+        sop_class_uid=sent.sop_class_uid,
+        sop_instance_uid=sent.sop_instance_uid,
+        series_uid=sent.series_uid,
+    )
+
+
+def _fingerprint(findings: StudyFindings) -> str:
+    scans = [
+        (
+            sorted(s.sop_instance_uid for s in scan.sources),
+            scan.result.status,
+            scan.result.flag,
+            scan.result.measurements,
+        )
+        for eye in findings.eyes
+        for scan in eye.scans
+    ]
+    return hashlib.sha256(
+        json.dumps([findings.headline, scans], sort_keys=True).encode()
+    ).hexdigest()

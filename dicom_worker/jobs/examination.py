@@ -1,0 +1,29 @@
+"""Files in, a result and its pictures out. Runs in the analysis process."""
+
+from contextlib import suppress
+
+from dicom_worker.analysis.analyzer import Analyzer
+from dicom_worker.analysis.fundus.grad_cam import grad_cam
+from dicom_worker.analysis.pictures import heat_view, views_of
+from dicom_worker.analysis.records import Photograph
+from dicom_worker.analysis.study import Examined
+from dicom_worker.dicom.request import Request
+from dicom_worker.dicom.scans import read_scan
+from dicom_worker.errors import DicomWorkerError
+
+
+def examine(analyzer: Analyzer, request: Request) -> Examined:
+    try:
+        reading = read_scan(request)
+    except DicomWorkerError as error:
+        return request.refused(error)
+    result = analyzer.analyze(reading.scan)
+    views = []
+    with suppress(DicomWorkerError):  # the frame that would be shown may be the damaged one
+        views = views_of(reading.scan, result)
+    if request.explain and result.flag and isinstance(reading.scan, Photograph):
+        found = analyzer.fundus.segment(reading.scan)
+        for name, heat in grad_cam(analyzer.fundus.feds_net, found.crop).items():
+            views.append(heat_view(f"grad_cam_{name}", found.crop, heat, found.window.box))
+    source, frame = reading.frames[result.frame or 0]
+    return Examined(result=result, views=views, key_source=source, key_frame=frame)

@@ -1,0 +1,49 @@
+"""Wakes whatever is due: settled studies, retries, and work whose holder or message was lost."""
+
+import logging
+import threading
+import time
+from datetime import datetime
+
+from sqlalchemy import select
+from sqlalchemy.exc import SQLAlchemyError
+
+from dicom_worker.jobs.broker import ANALYSE, COMPOSE, MESSAGE_SECONDS, delivery_queue
+from dicom_worker.jobs.context import Context
+from dicom_worker.store.tables import Delivery, Scan, Study, now
+
+log = logging.getLogger(__name__)
+
+_INTERVAL_SECONDS = 0.2
+_MOST_A_QUEUE = 50
+
+
+class Sweeper:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._woken: dict[tuple[str, int, datetime | None], float] = {}
+
+    def run(self, stopping: threading.Event) -> None:
+        while not stopping.wait(_INTERVAL_SECONDS):
+            try:
+                self.sweep()
+            except SQLAlchemyError:
+                log.warning("the database does not answer; trying again")
+                stopping.wait(2)
+
+    def sweep(self) -> None:
+        queues = {ANALYSE: select(Scan.id, Scan.due_at), COMPOSE: select(Study.id, Study.due_at)}
+        for each in self._context.settings.destination:
+            outbox = select(Delivery.id, Delivery.due_at).filter_by(destination=each.address)
+            queues[delivery_queue(each.address)] = outbox
+        expired = time.monotonic() - MESSAGE_SECONDS
+        self._woken = {key: when for key, when in self._woken.items() if when > expired}
+        with self._context.database.read() as session:
+            for name, query in queues.items():
+                due_at = query.selected_columns.due_at
+                for work_id, due in session.execute(
+                    query.where(due_at <= now()).order_by(due_at).limit(_MOST_A_QUEUE)
+                ):
+                    if (name, work_id, due) not in self._woken:
+                        self._woken[name, work_id, due] = time.monotonic()
+                        self._context.waker.wake(name, work_id)

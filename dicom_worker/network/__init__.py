@@ -1,0 +1,1 @@
+"""The DICOM network: the listener, and the sender."""

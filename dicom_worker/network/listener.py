@@ -1,0 +1,227 @@
+"""The Storage and Verification SCP."""
+
+import ipaddress
+import logging
+import socket
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydicom import Dataset, uid
+from pydicom.dataset import FileMetaDataset
+from pynetdicom import AE, AllStoragePresentationContexts, Association, _config, build_context, evt
+from pynetdicom.dimse_messages import C_STORE_RQ, DIMSEMessage
+from pynetdicom.dsutils import create_file_meta
+from pynetdicom.events import Event
+from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
+
+from dicom_worker.errors import DicomWorkerError
+from dicom_worker.network.spool import Spool
+from dicom_worker.settings import Settings
+
+log = logging.getLogger(__name__)
+
+TRANSFER_SYNTAXES = (
+    uid.ImplicitVRLittleEndian,
+    uid.ExplicitVRLittleEndian,
+    uid.ExplicitVRBigEndian,
+    uid.JPEGBaseline8Bit,
+    uid.JPEGExtended12Bit,
+    uid.JPEGLossless,
+    uid.JPEGLosslessSV1,
+    uid.JPEGLSLossless,
+    uid.JPEGLSNearLossless,
+    uid.JPEG2000Lossless,
+    uid.JPEG2000,
+    uid.HTJ2KLossless,
+    uid.HTJ2KLosslessRPCL,
+    uid.HTJ2K,
+    uid.RLELossless,
+)
+SOP_CLASSES = {
+    Verification,
+    *(context.abstract_syntax for context in AllStoragePresentationContexts),
+}
+MAX_PDU = 2**20
+_MAX_COMMAND = 2**16
+_SUCCESS, _OUT_OF_RESOURCES = 0x0000, 0xA700
+_REJECTED_PERMANENTLY, _BY_SERVICE_USER = 1, 1
+_UNKNOWN_CALLER, _UNKNOWN_CALLED = 3, 7
+
+
+@dataclass(frozen=True, kw_only=True)
+class Arrival:
+    path: Path
+    """Whole and on disk. The listener deletes it afterwards unless it has been moved."""
+    size: int
+    digest: str
+    sop_class_uid: str
+    sop_instance_uid: str
+    calling_ae_title: str
+    connection: str
+
+
+class Listener:
+    """Success is sent once `accept` has returned; `closed` is told when a connection ends."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        spool_folder: Path,
+        accept: Callable[[Arrival], None],
+        closed: Callable[[str], None],
+    ) -> None:
+        self.settings, self.spool_folder = settings, spool_folder
+        self.accept, self.closed = accept, closed
+        _config.LOG_HANDLER_LEVEL = "none"
+        self._ae = AE(settings.ae_title)
+        self._ae.add_supported_context(Verification)
+        self._ae.maximum_pdu_size = MAX_PDU
+        self._ae.maximum_associations = settings.max_associations
+        self._ae.network_timeout = settings.idle_seconds
+        try:
+            address = str(socket.getaddrinfo(settings.host, None, type=socket.SOCK_STREAM)[0][4][0])
+            if not (ipaddress.ip_address(address).is_loopback or settings.allowed_sender):
+                raise DicomWorkerError(
+                    f"listening on {settings.host} needs at least one --allowed-sender AET@ADDRESS"
+                )
+            server = self._ae.start_server(
+                (address, settings.port),
+                block=False,
+                evt_handlers=[(evt.EVT_CONN_OPEN, lambda event: _Connection(self, event.assoc))],
+            )
+        except OSError as error:
+            raise DicomWorkerError(
+                f"cannot listen on {settings.host}:{settings.port}: {error.strerror}; "
+                "choose another --host or --port"
+            ) from error
+        assert server
+        assert server.socket
+        server.socket.listen(socket.SOMAXCONN)
+        self.port: int = server.server_address[1]
+
+    def close(self) -> None:
+        self._ae.shutdown()
+
+
+class _Connection:
+    """One association, from its socket's opening to its closing."""
+
+    def __init__(self, listener: Listener, association: Association) -> None:
+        self._listener, self._association = listener, association
+        self._name = uuid.uuid4().hex
+        self._spools: set[Spool] = set()
+        transport = association.dul.socket
+        assert transport
+        assert transport.socket
+        self._socket = transport.socket
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._socket.settimeout(listener.settings.idle_seconds)
+        # pynetdicom has no hooks for these two, and limits neither a PDU nor an object itself.
+        transport.recv = self._receive_bytes  # type: ignore[method-assign,assignment]
+        self._decode = association.dimse.receive_primitive
+        association.dimse.receive_primitive = self._receive_primitive  # type: ignore[method-assign]
+        association.bind(evt.EVT_REQUESTED, self._negotiate)
+        association.bind(evt.EVT_C_STORE, self._store)
+        association.bind(evt.EVT_CONN_CLOSE, self._close)
+
+    def _receive_bytes(self, count: int) -> bytearray:
+        message = self._association.dimse.message
+        if count > MAX_PDU or (message and message.encoded_command_set.tell() > _MAX_COMMAND):
+            log.warning("closed a connection that sent a PDU or a command past the limit")
+            raise OSError("too long")
+        buffer = bytearray(count)
+        filled = 0
+        while filled < count and (got := self._socket.recv_into(memoryview(buffer)[filled:])):
+            filled += got
+        del buffer[filled:]
+        return buffer
+
+    def _receive_primitive(self, primitive: Any) -> None:
+        dimse, settings = self._association.dimse, self._listener.settings
+        if dimse.message is None:
+            message = dimse.message = DIMSEMessage()
+            message.data_set = Spool(
+                self._listener.spool_folder,
+                lambda: self._file_meta(message),
+                settings.max_object_mb * 2**20,
+                settings.min_free_disk_mb * 2**20,
+            )
+        self._decode(primitive)
+
+    def _file_meta(self, message: DIMSEMessage) -> FileMetaDataset:
+        assert isinstance(message.data_set, Spool)
+        self._spools.add(message.data_set)
+        contexts = {context.context_id: context for context in self._association.accepted_contexts}
+        if not isinstance(message, C_STORE_RQ) or message.context_id not in contexts:
+            raise OSError("not a C-STORE request in an accepted context")
+        return create_file_meta(
+            sop_class_uid=message.command_set.AffectedSOPClassUID,
+            sop_instance_uid=message.command_set.AffectedSOPInstanceUID,
+            transfer_syntax=contexts[message.context_id].transfer_syntax[0],
+        )
+
+    def _negotiate(self, event: Event) -> None:
+        settings, association = self._listener.settings, self._association
+        request: Any = association.requestor.primitive
+        caller, address = request.calling_ae_title.strip(), association.requestor.address
+        allowed = settings.allowed_sender
+        if request.called_ae_title.strip() != settings.ae_title:
+            refusal = (
+                _UNKNOWN_CALLED,
+                f"it called {request.called_ae_title!r}, not {settings.ae_title!r}",
+            )
+        elif allowed and not any(sender.admits(caller, address) for sender in allowed):
+            refusal = _UNKNOWN_CALLER, "it is not an allowed sender"
+        else:
+            # In the sender's own order of preference, so that it never has to recompress.
+            offered: dict[str, list[str]] = {}
+            for context in request.presentation_context_definition_list:
+                if context.abstract_syntax in SOP_CLASSES:
+                    known = (each for each in context.transfer_syntax if each in TRANSFER_SYNTAXES)
+                    offered.setdefault(context.abstract_syntax, []).extend(known)
+            association.acceptor.supported_contexts = [
+                build_context(sop_class, syntaxes or None)
+                for sop_class, syntaxes in offered.items()
+            ]
+            return
+        log.warning("refused %r at %s: %s", caller, address, refusal[1])
+        association.acse.send_reject(_REJECTED_PERMANENTLY, _BY_SERVICE_USER, refusal[0])
+        association.kill()
+
+    def _store(self, event: Event) -> int | Dataset:
+        """The one place where a failure becomes a DICOM status."""
+        request: Any = event.request
+        spool: Spool = request.DataSet
+        try:
+            self._listener.accept(
+                Arrival(
+                    path=spool.finish(),
+                    size=spool.size,
+                    digest=spool.digest.hexdigest(),
+                    sop_class_uid=str(request.AffectedSOPClassUID),
+                    sop_instance_uid=str(request.AffectedSOPInstanceUID),
+                    calling_ae_title=self._association.requestor.ae_title,
+                    connection=self._name,
+                )
+            )
+        except Exception as error:
+            cause = error.strerror if isinstance(error, OSError) else None
+            log.error(
+                "refused an object: %s", cause or "it could not be recorded", exc_info=not cause
+            )
+            status = Dataset()
+            status.Status = _OUT_OF_RESOURCES
+            status.ErrorComment = (cause or "the object could not be recorded; try again")[:64]
+            return status
+        finally:
+            spool.discard()
+            self._spools.discard(spool)
+        return _SUCCESS
+
+    def _close(self, event: Event) -> None:
+        for spool in list(self._spools):
+            spool.discard()
+        self._listener.closed(self._name)

@@ -1,0 +1,81 @@
+"""The Storage SCU."""
+
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from pydicom import Dataset, uid
+from pynetdicom import AE, Association, build_context, evt
+from pynetdicom.events import Event
+from pynetdicom.presentation import PresentationContext
+from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
+
+from dicom_worker.errors import DicomWorkerError
+from dicom_worker.settings import Destination, Settings
+
+_CONNECT_SECONDS = 5
+_ANSWER_SECONDS = 25
+
+
+class UnreachableError(DicomWorkerError):
+    """The peer is down, hangs or will not talk to us. No object could have gone through."""
+
+
+class RefusedError(DicomWorkerError):
+    """The peer answers, but will not take this object."""
+
+
+@contextmanager
+def associate(
+    settings: Settings, peer: Destination, contexts: Sequence[PresentationContext]
+) -> Iterator[Association]:
+    ae = AE(settings.ae_title)
+    ae.connection_timeout = _CONNECT_SECONDS
+    ae.acse_timeout = ae.dimse_timeout = ae.network_timeout = _ANSWER_SECONDS
+    try:
+        association = ae.associate(
+            peer.host,
+            peer.port,
+            list(contexts),
+            peer.ae_title,
+            evt_handlers=[(evt.EVT_CONN_OPEN, _tune_socket)],
+        )
+    except OSError as error:
+        raise UnreachableError(f"{peer.address} cannot be reached: {error.strerror}") from error
+    if association.is_rejected:
+        raise UnreachableError(
+            f"{peer.address} rejected the association; check that it knows {settings.ae_title}"
+        )
+    if association.rejected_contexts and not association.accepted_contexts:
+        names = ", ".join(sorted({uid.UID(str(c.abstract_syntax)).name for c in contexts}))
+        raise RefusedError(f"{peer.address} does not accept {names}")
+    if not association.is_established:
+        raise UnreachableError(f"{peer.address} does not answer")
+    try:
+        yield association
+    finally:
+        association.release()
+
+
+def send(settings: Settings, peer: Destination, datasets: Sequence[Dataset]) -> None:
+    """A warning status counts as stored, which is what the standard says it means."""
+    wanted = {(dataset.SOPClassUID, dataset.file_meta.TransferSyntaxUID) for dataset in datasets}
+    plain: list[str] = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
+    contexts = [
+        build_context(sop_class, plain if syntax in plain else syntax)
+        for sop_class, syntax in wanted
+    ]
+    with associate(settings, peer, contexts) as association:
+        for dataset in datasets:
+            status = association.send_c_store(dataset).get("Status")
+            if status is None:
+                raise UnreachableError(f"{peer.address} took the object but did not answer")
+            if code_to_category(status) not in (STATUS_SUCCESS, STATUS_WARNING):
+                raise RefusedError(f"{peer.address} refused the object with status 0x{status:04X}")
+
+
+def _tune_socket(event: Event) -> None:
+    transport = event.assoc.dul.socket
+    if transport and transport.socket:
+        transport.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        transport.socket.settimeout(_ANSWER_SECONDS)  # or a peer that stops reading blocks for ever

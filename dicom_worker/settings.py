@@ -1,0 +1,206 @@
+"""Every setting. Options override `DICOM_WORKER_*` variables, which override the TOML file."""
+
+import ipaddress
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    IPvAnyNetwork,
+    SecretStr,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
+
+from dicom_worker.analysis.flags import Thresholds
+from dicom_worker.errors import DicomWorkerError
+
+ENV_PREFIX = "DICOM_WORKER_"
+CONFIG_VARIABLE = f"{ENV_PREFIX}CONFIG"
+
+
+def _listed(value: object) -> object:
+    return [part for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+AeTitle = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[ -\[\]-~]{1,16}$")]
+Port = Annotated[int, Field(ge=0, le=65535)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Seconds = Annotated[float, Field(ge=0, le=86_400)]
+Ratio = Annotated[float, Field(gt=0, le=1)]
+CommaSeparated = BeforeValidator(_listed)
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Destination(_Table):
+    """`AET@HOST:PORT`."""
+
+    ae_title: AeTitle
+    host: str
+    port: Annotated[Port, Field(gt=0)]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _split_address(cls, value: Any) -> Any:
+        table = {"address": value} if isinstance(value, str) else value
+        if not isinstance(table, dict) or "address" not in table:
+            return value
+        parts = re.fullmatch(r"(.+)@\[?([^\s\]]+?)\]?:(\d+)", str(table["address"]).strip())
+        if not parts:
+            raise ValueError(f"{table['address']!r} is not AET@HOST:PORT")
+        rest = {key: item for key, item in table.items() if key != "address"}
+        return dict(zip(("ae_title", "host", "port"), parts.groups(), strict=True)) | rest
+
+    @property
+    def address(self) -> str:
+        return f"{self.ae_title}@{self.host}:{self.port}"
+
+
+class AllowedSender(_Table):
+    """`AET@ADDRESS`, where the address may be a network such as 192.0.2.0/24."""
+
+    ae_title: AeTitle
+    network: IPvAnyNetwork
+
+    @model_validator(mode="before")
+    @classmethod
+    def _split(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        ae_title, at, network = value.strip().rpartition("@")
+        if not at:
+            raise ValueError(f"{value!r} is not AET@ADDRESS")
+        return {"ae_title": ae_title, "network": network}
+
+    def admits(self, ae_title: str, address: str) -> bool:
+        ip = ipaddress.ip_address(address)
+        return (
+            ae_title == self.ae_title and (getattr(ip, "ipv4_mapped", None) or ip) in self.network
+        )
+
+
+class Profile(_Table):
+    """What one device leaves out of its files. Every match key that is given must agree."""
+
+    ae_title: AeTitle | None = None
+    manufacturer: str | None = None
+    model: str | None = None
+    serial_number: str | None = None
+    columns: int | None = None
+
+    spacing_um: tuple[Positive, Positive] | None = None
+    frame_spacing_um: Positive | None = None
+    um_per_pixel: Positive | None = None
+    settle_seconds: Seconds | None = None
+
+    @model_validator(mode="after")
+    def _is_specific(self) -> Self:
+        if not (self.ae_title or self.manufacturer or self.model or self.serial_number):
+            raise ValueError("needs ae_title, manufacturer, model or serial_number to match on")
+        if self.um_per_pixel and not self.columns:
+            raise ValueError("um_per_pixel holds for one image size only, so give its columns too")
+        return self
+
+
+class Settings(BaseSettings):
+    """docs/settings.md explains each one."""
+
+    model_config = SettingsConfigDict(env_prefix=ENV_PREFIX, frozen=True, extra="forbid")
+
+    data_dir: Path = Path("dicom-worker-data")
+    database_url: SecretStr | None = None
+    broker_url: SecretStr | None = None
+
+    ae_title: AeTitle = "GLAUCOMA"
+    host: str = "127.0.0.1"
+    port: Port = 11112
+    allowed_sender: Annotated[tuple[AllowedSender, ...], NoDecode, CommaSeparated] = ()
+    destination: Annotated[tuple[Destination, ...], NoDecode, CommaSeparated] = ()
+    settle_seconds: Seconds = 5
+    profile: tuple[Profile, ...] = ()
+    web_host: str = "127.0.0.1"
+    web_port: Port = 8080
+
+    device: str = "auto"
+    models_dir: Path | None = None
+    fundus_cdr_threshold: Ratio = Thresholds.fundus_cdr
+    oct_cdr_threshold: Ratio = Thresholds.oct_cdr
+    oct_flag_plane_um: Annotated[Literal[0, 150], BeforeValidator(int)] = 0
+    asymmetry_threshold: Ratio = Thresholds.asymmetry
+
+    max_object_mb: Positive = 2048
+    max_associations: Annotated[int, Field(ge=1)] = 50
+    idle_seconds: Positive = 120
+    min_free_disk_mb: Annotated[float, Field(ge=0)] = 200
+    analysis_timeout_seconds: Positive = 120
+
+    @classmethod
+    def settings_customise_sources(
+        cls, settings_cls: Any, init_settings: Any, *_: Any, **__: Any
+    ) -> tuple[Any, ...]:
+        """Only `load_settings` looks at the environment."""
+        return (init_settings,)
+
+    @model_validator(mode="after")
+    def _destinations_differ(self) -> Self:
+        if len({each.address for each in self.destination}) < len(self.destination):
+            raise ValueError("a destination is listed twice")
+        return self
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return Thresholds(
+            fundus_cdr=self.fundus_cdr_threshold,
+            oct_cdr=self.oct_cdr_threshold,
+            oct_plane_um=self.oct_flag_plane_um,
+            asymmetry=self.asymmetry_threshold,
+        )
+
+
+def load_settings(config: Path | None = None, **options: object) -> Settings:
+    """Options that are None were not given."""
+    known = {f"{ENV_PREFIX}{name.upper()}" for name in Settings.model_fields} | {CONFIG_VARIABLE}
+    if unknown := [
+        name for name in os.environ if name.startswith(ENV_PREFIX) and name not in known
+    ]:
+        raise DicomWorkerError(f"{', '.join(unknown)}: there is no such setting")
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    try:
+        from_file = _read_toml(config) if config else {}
+        return Settings(**from_file | EnvSettingsSource(Settings)() | given)
+    except ValidationError as error:
+        raise DicomWorkerError("\n".join(map(_explain, error.errors()))) from None
+    except ValueError as error:
+        raise DicomWorkerError(str(error)) from None
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise DicomWorkerError(f"cannot read {path} as TOML in UTF-8: {error}") from None
+    # The same file must mean the same folders from wherever a command is run.
+    for key, value in values.items():
+        if key.endswith(("_dir", "_file")) and isinstance(value, str):
+            values[key] = path.parent / Path(value).expanduser()
+    return values
+
+
+def _explain(problem: Any) -> str:
+    name = ".".join(str(part) for part in problem["loc"]) or "settings"
+    if problem["type"] == "extra_forbidden":
+        return f"{name}: there is no such setting"
+    if problem["type"] == "string_pattern_mismatch":
+        return f"{name}: an AE title is 1 to 16 ASCII characters, with no backslash"
+    return f"{name}: {problem['msg'].removeprefix('Value error, ')}"

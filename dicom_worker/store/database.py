@@ -1,0 +1,123 @@
+"""Connections, transactions and the schema's version."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from importlib import resources
+from pathlib import Path
+from typing import Any, Self
+
+from sqlalchemy import URL, Connection, create_engine, event, inspect, make_url, text
+from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.orm import Session
+
+from dicom_worker.errors import DicomWorkerError
+from dicom_worker.settings import Settings
+from dicom_worker.store.tables import SCHEMA_REVISION
+
+
+def database_url(settings: Settings) -> URL:
+    if settings.database_url is None:
+        return URL.create("sqlite", database=str(settings.data_dir.resolve() / "dicom-worker.db"))
+    try:
+        url = make_url(settings.database_url.get_secret_value())
+    except (ArgumentError, ValueError):
+        url = URL.create("")
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+        raise DicomWorkerError("database_url must be postgresql://... or sqlite:///FILE")
+    return url
+
+
+class Database:
+    def __init__(self, url: URL) -> None:
+        self.url = url
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        self.engine = create_engine(
+            url,
+            hide_parameters=True,
+            pool_pre_ping=not self.is_sqlite,
+            max_overflow=30,
+            connect_args={"timeout": 30} if self.is_sqlite else {"connect_timeout": 5},
+        )
+        # SQLite's own wait for a writer sleeps in steps; a lock hands over at once.
+        self._writer: AbstractContextManager[Any] = (
+            threading.Lock() if self.is_sqlite else nullcontext()
+        )
+        if self.is_sqlite:
+            event.listen(self.engine, "connect", _prepare_sqlite)
+            event.listen(self.engine, "begin", _begin_sqlite)
+
+    @classmethod
+    def open(cls, settings: Settings, *, create: bool = False) -> Self:
+        """With `create`, SQLite is made or migrated. A shared server's schema is never changed
+        in passing, since older workers may still be using it."""
+        database = cls(database_url(settings))
+        if database.is_sqlite and not (file := Path(str(database.url.database))).exists():
+            if not create:
+                raise DicomWorkerError(f"there is no database at {file}; check --data-dir")
+            file.parent.mkdir(0o700, parents=True, exist_ok=True)
+            file.touch(0o600)
+        revision = database.revision()
+        if revision != SCHEMA_REVISION:
+            if not (database.is_sqlite and create):
+                raise DicomWorkerError(
+                    f"the database's schema is {revision or 'empty'} and this version needs "
+                    f"{SCHEMA_REVISION}; run `dicom-worker db upgrade`"
+                )
+            database.upgrade()
+        return database
+
+    def revision(self) -> str | None:
+        try:
+            with self.engine.connect() as connection:
+                if not inspect(connection).has_table("alembic_version"):
+                    return None
+                revision: str | None = connection.scalar(
+                    text("SELECT version_num FROM alembic_version")
+                )
+        except DBAPIError as error:
+            raise DicomWorkerError(f"cannot open the database {self.url}: {error.orig}") from error
+        if revision and revision > SCHEMA_REVISION:
+            raise DicomWorkerError(
+                f"the database's schema is {revision}, from a newer dicom-worker"
+            )
+        return revision
+
+    def upgrade(self, to: str = "head") -> None:
+        from alembic import command
+        from alembic.config import Config
+
+        with self.write() as session:
+            config = Config(attributes={"connection": session.connection()})
+            config.set_main_option("script_location", _migrations())
+            command.upgrade(config, to)
+
+    @contextmanager
+    def read(self) -> Iterator[Session]:
+        with Session(self.engine) as session:
+            yield session
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        """Commits on leaving. Keep it short: on SQLite nobody else can write meanwhile."""
+        engine = self.engine.execution_options(writes=True)
+        with self._writer, Session(engine, expire_on_commit=False) as session, session.begin():
+            yield session
+
+
+def _migrations() -> str:
+    return str(resources.files("dicom_worker.migrations")).replace("%", "%%")
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    connection.isolation_level = None  # transactions are begun in _begin_sqlite
+    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _begin_sqlite(connection: Connection) -> None:
+    writes = connection.get_execution_options().get("writes")
+    connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")

@@ -1,0 +1,207 @@
+"""Runs the worker's own analysis over labelled sets, and draws the worst cases first."""
+
+import io
+import json
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+from rich.console import Console
+from rich.progress import track
+
+from dicom_worker.analysis import geometry, pictures
+from dicom_worker.analysis.analyzer import Analyzer
+from dicom_worker.analysis.arrays import Pixels, resize
+from dicom_worker.analysis.flags import flagging_ratio
+from dicom_worker.analysis.records import Kind, Photograph, Result, Scan
+from dicom_worker.errors import DicomWorkerError
+from dicom_worker.training.b_scans import LabelledBScan, b_scan_of
+from dicom_worker.training.datasets import Row, Split, read_rows
+from dicom_worker.training.figures import Case, Figure, figures_of
+from dicom_worker.training.photographs import LabelledPhotograph
+from dicom_worker.training.scores import b_scan_scores, expert_masks, photograph_scores
+
+_EXPERT = (255, 255, 255)
+_TILE_HEIGHT, _SHEET_WIDTH, _SHEET_ROWS = 300, 1800, 4
+_CAPTIONED = (
+    "disc_dice",
+    "cup_dice",
+    "ilm_error_px",
+    "rpe_error_px",
+    "rpe_end_error_um",
+    "cdr_error",
+    "graders_cdr_error",
+)
+
+
+def evaluate_sets(
+    analyzers: Sequence[Analyzer],
+    data: Path,
+    kinds: Sequence[Kind],
+    split: Split,
+    out: Path,
+    *,
+    stability: bool = False,
+) -> dict[str, list[Figure]]:
+    """Analyzers after the first are other folds, and see only the subjects that they left out."""
+    work = list(_assign(analyzers, data, kinds, split))
+    if not work:
+        raise DicomWorkerError(f"{data} has no {split} rows of that kind")
+    sets: dict[str, list[Case]] = {}
+    for kind, analyzer, row in track(
+        work, "Evaluating", console=Console(stderr=True), transient=True
+    ):
+        case = (
+            _photograph_case(analyzer, row, stability)
+            if kind is Kind.FUNDUS
+            else _b_scan_case(analyzer, row)
+        )
+        sets.setdefault(f"{kind}/{row.set_name}", []).append(case)
+    out.mkdir(parents=True, exist_ok=True)
+    for name, cases in sets.items():
+        _write(sorted(cases, key=lambda case: -case.badness), out, name.replace("/", "-"))
+    return {name: list(figures_of(cases)) for name, cases in sets.items()}
+
+
+def _assign(
+    analyzers: Sequence[Analyzer], data: Path, kinds: Sequence[Kind], split: Split
+) -> Iterator[tuple[Kind, Analyzer, Row]]:
+    if Kind.FUNDUS in kinds:
+        yield from ((Kind.FUNDUS, analyzers[0], row) for row in read_rows(data, Kind.FUNDUS, split))
+    if Kind.OCT not in kinds:
+        return
+    assigned = set()
+    for analyzer in analyzers:
+        provenance = analyzer.vgg.provenance
+        rows = read_rows(data, Kind.OCT, split, provenance["fold"])
+        if split is Split.TEST:  # all of a set with no split, if these weights never saw that set
+            seen = {*provenance["rows"], *provenance.get("earlier_sets", ())}
+            others = read_rows(data, Kind.OCT, Split.TRAIN, provenance["fold"])
+            rows += [row for row in others if "split" not in row.cells and row.set_name not in seen]
+        for row in rows:
+            if (row.index, row.line) not in assigned and "lateral_um" in row.cells:
+                assigned.add((row.index, row.line))
+                yield Kind.OCT, analyzer, row
+
+
+def _photograph_case(analyzer: Analyzer, row: Row, stability: bool) -> Case:
+    labelled = LabelledPhotograph.read(row)
+    scan = Photograph(pixels=labelled.image)
+    result = analyzer.analyze(scan)
+    scores = photograph_scores(labelled, row.graded_cdr, result)
+    if stability and result.flag:
+        for name, change in _CHANGES.items():
+            again = analyzer.analyze(Photograph(pixels=change(labelled.image)))
+            if again.flag:
+                scores[f"cdr_shift_{name}"] = abs(
+                    again.measurements["vertical_cdr"] - result.measurements["vertical_cdr"]
+                )
+    expert = [geometry.outline_of(mask - 0.5) for mask in expert_masks(labelled).values()]
+    cdr = result.measurements.get("vertical_cdr", math.nan)
+    badness = sum(1 - scores.get(name, 1) for name in ("disc_dice", "cup_dice")) + scores.get(
+        "graders_cdr_error", 0
+    )
+    if not expert and row.graded_cdr is None and row.glaucoma is not None:
+        badness = 1 - cdr if row.glaucoma else cdr
+    return _case(
+        analyzer, row, scan, result, scores, badness, [line for line in expert if line is not None]
+    )
+
+
+def _b_scan_case(analyzer: Analyzer, row: Row) -> Case:
+    if "lines" not in row.cells:
+        scan = b_scan_of(row)
+        return _case(analyzer, row, scan, analyzer.analyze(scan), {}, 0, [])
+    labelled = LabelledBScan.read(row)
+    result = analyzer.analyze(labelled.scan)
+    scores = b_scan_scores(labelled, result)
+    lines, _ = cv2.findContours(
+        (labelled.ilm | labelled.rpe).astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE
+    )
+    badness = 50 * scores["cdr_error"] + sum(
+        scores.get(name, 0) for name in ("ilm_error_px", "rpe_error_px")
+    )
+    return _case(
+        analyzer, row, labelled.scan, result, scores, badness, [line[:, 0] for line in lines]
+    )
+
+
+def _case(
+    analyzer: Analyzer,
+    row: Row,
+    scan: Scan,
+    result: Result,
+    scores: Mapping[str, float],
+    badness: float,
+    expert: list[Pixels],
+) -> Case:
+    view = pictures.views_of(scan, result)[-1]
+    image = pictures.outlined(view, {})
+    for line in expert:
+        pictures.draw_outline(image, view, "expert", line.tolist(), _EXPERT)
+    pictures.draw_outlines(image, view, result.outlines)
+    assert result.kind
+    key, _ = flagging_ratio(result.kind, result.measurements, analyzer.thresholds.oct_plane_um)
+    cdr = result.measurements.get(key, math.nan)
+    facts = [f"{name} {scores[name]:.3g}" for name in _CAPTIONED if name in scores]
+    facts += [f"glaucoma {row.glaucoma:d}"] if row.glaucoma is not None else []
+    caption = f"{row.file('image').name}: {result.reason or f'{key} {cdr:.2f}'}\n{', '.join(facts)}"
+    tile = io.BytesIO()
+    pictures.side_by_side([image], caption, _TILE_HEIGHT).save(tile, "JPEG", quality=90)
+    return Case(
+        row=row,
+        result=result,
+        scores=scores,
+        badness=badness if result.flag else math.inf,
+        flagging_cdr=cdr,
+        picture=tile.getvalue(),
+    )
+
+
+def _write(cases: list[Case], out: Path, name: str) -> None:
+    lines = (
+        json.dumps(
+            {
+                "image": c.row.text("image"),
+                "status": c.result.status,
+                "reason": c.result.reason,
+                **c.result.measurements,
+                **c.scores,
+            }
+        )
+        for c in cases
+    )
+    (out / f"{name}.jsonl").write_text("".join(f"{line}\n" for line in lines))
+    sizes = np.array([Image.open(io.BytesIO(case.picture)).size for case in cases])
+    width, height = int(np.median(sizes[:, 0])), int(sizes[:, 1].max())
+    across = max(_SHEET_WIDTH // width, 1)
+    for page, start in enumerate(range(0, len(cases), across * _SHEET_ROWS), 1):
+        shown = cases[start : start + across * _SHEET_ROWS]
+        sheet = Image.new("RGB", (across * width, math.ceil(len(shown) / across) * height))
+        for n, case in enumerate(shown):
+            tile = Image.open(io.BytesIO(case.picture))
+            tile.thumbnail((width, height))
+            sheet.paste(tile, (n % across * width, n // across * height))
+        sheet.save(out / f"{name}-{page:02d}.png", compress_level=1)
+
+
+def _recompressed(pixels: Pixels) -> Pixels:
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "JPEG", quality=70)
+    return np.asarray(Image.open(file))
+
+
+def _rescaled(factor: float, pixels: Pixels) -> Pixels:
+    return resize(pixels, round(pixels.shape[0] * factor), round(pixels.shape[1] * factor))
+
+
+_CHANGES: dict[str, Callable[[Pixels], Pixels]] = {
+    "mirrored": lambda pixels: np.ascontiguousarray(pixels[:, ::-1]),
+    "shrunk": partial(_rescaled, 0.6),
+    "enlarged": partial(_rescaled, 2),
+    "recompressed": _recompressed,
+}

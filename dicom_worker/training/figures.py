@@ -1,0 +1,94 @@
+"""Summary figures with bootstrap intervals."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import rankdata
+
+from dicom_worker.analysis.arrays import Floats
+from dicom_worker.analysis.records import Flag, Result
+from dicom_worker.training.datasets import Row
+
+_RESAMPLES = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    row: Row
+    result: Result
+    scores: Mapping[str, float]
+    badness: float
+    """Orders the overlay sheets."""
+    flagging_cdr: float
+    """NaN if the image was refused."""
+    picture: bytes
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    value: float
+    interval: tuple[float, float] | None = None
+
+    def cells(self) -> tuple[str, str, str]:
+        if self.interval is None:
+            return self.name, f"{self.value:g}", ""
+        digits = 0 if self.name.endswith("_um") else 2 if self.name.endswith("_px") else 3
+        value, low, high = (f"{number:.{digits}f}" for number in (self.value, *self.interval))
+        return self.name, value, f"{low} to {high}"
+
+    def as_json(self) -> dict[str, object]:
+        return {"value": self.value, "interval": self.interval}
+
+
+def figures_of(cases: Sequence[Case]) -> Iterator[Figure]:
+    yield Figure("images", len(cases))
+    yield Figure("refused", sum(case.result.flag is None for case in cases))
+    for name in dict.fromkeys(name for case in cases for name in case.scores):
+        scored = [case for case in cases if name in case.scores]
+        values = np.array([case.scores[name] for case in scored])
+        if name == "wrong_place":
+            yield Figure(name, int(values.sum()))
+        else:
+            yield _bootstrap(name, scored, values, lambda sample: float(sample.mean()))
+    judged = [case for case in cases if case.row.glaucoma is not None]
+    if len({case.row.glaucoma for case in judged}) == 2:
+        table = np.array([(case.row.glaucoma, case.flagging_cdr) for case in judged])
+        yield _bootstrap("auc", judged, table, _auc)
+    # A refusal counts as a wrong answer.
+    for name, truths in (
+        ("sensitivity", {True}),
+        ("specificity", {False}),
+        ("accuracy", {True, False}),
+    ):
+        if group := [case for case in judged if case.row.glaucoma in truths]:
+            right = [
+                c.result.flag is (Flag.GLAUCOMA_SUSPECT if c.row.glaucoma else Flag.NOT_FLAGGED)
+                for c in group
+            ]
+            yield _bootstrap(
+                f"flag_{name}", group, np.array(right, float), lambda sample: float(sample.mean())
+            )
+
+
+def _auc(table: Floats) -> float:
+    """A pair with a refusal in it counts as a tie."""
+    ill, answered = table[:, 0] == 1, ~np.isnan(table[:, 1])
+    pairs = ill.sum() * (~ill).sum()
+    positives, negatives = (ill & answered).sum(), (~ill & answered).sum()
+    wins = rankdata(table[answered, 1])[ill[answered]].sum() - positives * (positives + 1) / 2
+    return float((wins + (pairs - positives * negatives) / 2) / pairs) if pairs else np.nan
+
+
+def _bootstrap(
+    name: str, cases: Sequence[Case], values: Floats, statistic: Callable[[Floats], float]
+) -> Figure:
+    """Subjects are resampled whole, since two images of one person are not independent."""
+    subjects, members = np.unique([case.row.subject for case in cases], return_inverse=True)
+    draws = np.random.default_rng(0).multinomial(
+        len(subjects), [1 / len(subjects)] * len(subjects), _RESAMPLES
+    )
+    estimates = [statistic(np.repeat(values, counts[members], axis=0)) for counts in draws]
+    low, high = np.nanpercentile(estimates, (2.5, 97.5))
+    return Figure(name, statistic(values), (float(low), float(high)))

@@ -1,0 +1,111 @@
+"""How far one result is from the experts' labels."""
+
+import cv2
+import numpy as np
+from scipy.spatial import KDTree
+from skimage.measure import find_contours
+
+from dicom_worker.analysis import geometry
+from dicom_worker.analysis.arrays import Mask, Points
+from dicom_worker.analysis.oct.measure import PAPER_PLANE_UM, Section
+from dicom_worker.analysis.records import Outline, Result
+from dicom_worker.training.b_scans import LabelledBScan, labelled_columns, under
+from dicom_worker.training.photographs import LabelledPhotograph
+
+_UNINFORMED_CDR = 0.5
+"""A refusal is scored as if it had guessed this."""
+_SUBPIXEL_BITS = 4
+
+
+def photograph_scores(
+    photograph: LabelledPhotograph, graded_cdr: float | None, result: Result
+) -> dict[str, float]:
+    scores: dict[str, float] = {}
+    truths = expert_masks(photograph)
+    for name, truth in truths.items():
+        found = _filled(result.outlines.get(name), truth.shape)
+        scores |= {f"{name}_{measure}": value for measure, value in overlap(found, truth).items()}
+    if "disc" in truths:
+        scores["wrong_place"] = bool(result.flag) and scores["disc_dice"] < 0.5
+    references = {}
+    if "cup" in truths:
+        references["cdr"] = truths["cup"].any(axis=1).sum() / truths["disc"].any(axis=1).sum()
+    if graded_cdr is not None:
+        references["graders_cdr"] = graded_cdr
+    cdr = result.measurements.get("vertical_cdr", _UNINFORMED_CDR)
+    for name, reference in references.items():
+        scores[f"{name}_error"] = abs(cdr - reference)
+        if result.flag:
+            low, high = (result.measurements[f"vertical_cdr_{end}"] for end in ("low", "high"))
+            scores[f"{name}_bias"] = cdr - reference
+            scores[f"{name}_in_interval"] = low <= reference <= high
+    return {name: float(value) for name, value in scores.items()}
+
+
+def expert_masks(photograph: LabelledPhotograph) -> dict[str, Mask]:
+    if not (photograph.has_disc_label and photograph.mask.any()):
+        return {}
+    return {"disc": photograph.mask > 0} | (
+        {"cup": photograph.mask > 1} if photograph.has_cup_label else {}
+    )
+
+
+def overlap(found: Mask, truth: Mask) -> dict[str, float]:
+    """The FEDS-Net paper's five measures."""
+    hits = int(np.count_nonzero(found & truth))
+    extra, missed = (int(np.count_nonzero(mask)) - hits for mask in (found, truth))
+    return {
+        "dice": 2 * hits / max(2 * hits + extra + missed, 1),
+        "jaccard": hits / max(hits + extra + missed, 1),
+        "sensitivity": hits / max(hits + missed, 1),
+        "specificity": 1 - extra / max(truth.size - hits - missed, 1),
+        "accuracy": 1 - (extra + missed) / truth.size,
+    }
+
+
+def _filled(outline: Outline | None, shape: tuple[int, ...]) -> Mask:
+    canvas = np.zeros(shape, np.uint8)
+    if outline:
+        # fillPoly also paints the pixels that the edge passes through, half a pixel too many.
+        points = np.array(outline)
+        outward = points - geometry.centre_of(points)
+        points -= 0.5 * outward / np.hypot(*outward.T)[:, None]
+        cv2.fillPoly(
+            canvas, [(points * 2**_SUBPIXEL_BITS).round().astype(np.int32)], 1, shift=_SUBPIXEL_BITS
+        )
+    return canvas > 0
+
+
+def b_scan_scores(labelled: LabelledBScan, result: Result) -> dict[str, float]:
+    """A refusal has no lines to score, so it counts in `cdr_error` and in the flag alone."""
+    scan = labelled.scan
+    cdr = expert_section(labelled).cdr(PAPER_PLANE_UM)
+    scores = {"cdr_error": abs(result.measurements.get("cdr", _UNINFORMED_CDR) - cdr)}
+    if result.flag:
+        misses = (np.array(result.outlines["disc_margins"]) - labelled.disc_margins) * (
+            scan.lateral_um,
+            scan.axial_um,
+        )
+        scores = {
+            "ilm_error_px": line_error(np.array(result.outlines["ilm"]), labelled.ilm),
+            "rpe_error_px": line_error(np.array(result.outlines["rpe"]), labelled.rpe),
+            "rpe_end_error_um": float(np.hypot(*misses.T).mean()),
+        } | scores
+    return scores
+
+
+def expert_section(labelled: LabelledBScan) -> Section:
+    tissue = np.pad(under(labelled.ilm), ((1, 1), (0, 0)), constant_values=((0, 1), (0, 0)))
+    ilm = max(find_contours(tissue, 0.5), key=len)[:, ::-1] - [0, 1]
+    ilm = ilm if ilm[0, 0] < ilm[-1, 0] else ilm[::-1]
+    return Section.of(ilm, labelled.disc_margins, labelled.scan.axial_um, labelled.scan.lateral_um)
+
+
+def line_error(ours: Points, theirs: Mask) -> float:
+    """The mean nearest distance, taken both ways, over the columns that the experts labelled."""
+    pieces = np.split(ours, np.flatnonzero(np.hypot(*np.diff(ours, axis=0).T) > 6) + 1)
+    ours = np.vstack([geometry.evenly_spaced(piece, 1) for piece in pieces])
+    expert = np.argwhere(theirs)[:, ::-1]
+    labelled = ours[labelled_columns(theirs)[ours[:, 0].round().astype(int)]]
+    there, back = KDTree(expert).query(labelled)[0], KDTree(ours).query(expert)[0]
+    return float(there.mean() + back.mean()) / 2
