@@ -23,7 +23,7 @@ def delivery_queue(address: str) -> str:
 
 
 def celery_app(settings: Settings) -> Celery:
-    url = settings.broker_url.get_secret_value() if settings.broker_url else "memory://"
+    url = settings.broker_url.get_secret_value() if settings.broker_url else "memory://localhost"
     if not url.startswith(("memory://", "redis://", "rediss://", "redis+socket://")):
         raise DicomWorkerError("broker_url must be redis://... or rediss://...")
     app = Celery("dicom_worker", set_as_current=False, fixups=[])

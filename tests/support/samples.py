@@ -1,0 +1,44 @@
+"""Images that need nothing from outside: scikit-image's retina, and phantoms."""
+
+import uuid
+from functools import cache
+
+import numpy as np
+from skimage import data
+
+from dicom_worker.analysis.arrays import resize
+from dicom_worker.analysis.oct.phantom import Phantom
+from dicom_worker.analysis.records import BScan
+from dicom_worker.demo.objects import new_study, photograph_object, tomography_object
+
+
+@cache
+def retina():
+    return resize(data.retina(), 900, 900)
+
+
+def study(**attributes):
+    return new_study(
+        **{"PatientID": f"P-{uuid.uuid4().hex[:10]}", "PatientName": "Secretname^Ann"} | attributes
+    )
+
+
+def photograph(of_study, eye="L", **attributes):
+    pixels = retina() if eye != "R" else np.ascontiguousarray(retina()[:, ::-1])
+    return photograph_object(pixels, eye, **of_study | attributes)
+
+
+def b_scan(of_study, eye="R", phantom=None, **attributes):
+    phantom = phantom or Phantom()
+    return tomography_object(
+        [phantom.draw()], (phantom.axial_um, phantom.lateral_um), eye, **of_study | attributes
+    )
+
+
+def as_scan(phantom):
+    return BScan(pixels=phantom.draw(), axial_um=phantom.axial_um, lateral_um=phantom.lateral_um)
+
+
+def saved(dataset, path):
+    dataset.save_as(path, enforce_file_format=True)
+    return path

@@ -1,0 +1,95 @@
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import text, update
+
+from dicom_worker.errors import DicomWorkerError
+from dicom_worker.settings import Settings
+from dicom_worker.store.database import Database, database_url
+from dicom_worker.store.leases import LeaseLostError, claim, start_over
+from dicom_worker.store.tables import SCHEMA_REVISION, Base, Study, now
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request, tmp_path):
+    url = (
+        request.getfixturevalue("postgres").new_database()
+        if request.param == "postgresql"
+        else None
+    )
+    database = Database(database_url(Settings(data_dir=tmp_path, database_url=url)))
+    database.upgrade()
+    yield database
+    database.engine.dispose()
+
+
+@pytest.fixture
+def work(database):
+    names = dict.fromkeys(
+        ("key", "study_uid", "patient_id", "patient_name", "accession_number"), "1"
+    )
+    with database.write() as session:
+        session.add(study := Study(**names, attributes={}, quiet_at=now()))
+    return study.id
+
+
+def test_the_migrations_make_exactly_the_tables(database):
+    assert database.revision() == SCHEMA_REVISION
+    with database.engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+
+
+def test_sqlite_is_durable(tmp_path):
+    with Database.open(Settings(data_dir=tmp_path), create=True).read() as session:
+        assert session.scalar(text("PRAGMA journal_mode")) == "wal"
+        assert session.scalar(text("PRAGMA synchronous")) == 2
+
+
+def test_a_shared_database_is_never_migrated_in_passing(postgres):
+    with pytest.raises(DicomWorkerError, match="db upgrade"):
+        Database.open(Settings(database_url=postgres.new_database()), create=True)
+
+
+def test_a_schema_from_a_newer_version_is_left_alone(database):
+    with database.write() as session:
+        session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(DicomWorkerError, match="newer"):
+        database.revision()
+
+
+def test_of_many_claims_one_wins(database, work):
+    def attempt(_):
+        with claim(database, Study, work) as lease:
+            return lease is not None
+
+    with ThreadPoolExecutor(8) as pool:
+        assert sum(pool.map(attempt, range(8))) == 1
+
+
+def test_a_holder_whose_lease_ran_out_cannot_commit(database, work):
+    with claim(database, Study, work) as slow:
+        with database.write() as session:
+            session.execute(update(Study).values(due_at=now() - timedelta(seconds=1)))
+        with claim(database, Study, work) as successor:
+            assert successor.attempt == 2
+        with pytest.raises(LeaseLostError), database.write() as session:
+            slow.finish(session)
+
+
+def test_work_that_changes_is_taken_from_its_holder(database, work):
+    with claim(database, Study, work) as lease:
+        with database.write() as session:
+            start_over(session.get(Study, work), now())
+        with pytest.raises(LeaseLostError), database.write() as session:
+            lease.finish(session)
+
+
+def test_backing_off_stops_growing_at_30_seconds(database, work):
+    with database.write() as session:
+        session.execute(update(Study).values(attempts=100_000))
+    with claim(database, Study, work) as lease, database.write() as session:
+        lease.retry_later(session, "down")
+        assert 29 < (session.get(Study, work).due_at - now()).total_seconds() <= 30
