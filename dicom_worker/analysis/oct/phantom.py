@@ -1,4 +1,4 @@
-"""A drawn B-scan whose layers are known exactly. It is no picture of anyone's eye."""
+"""A B-scan through a drawn eye, whose layers are known exactly."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,7 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from dicom_worker.analysis.arrays import Floats, Pixels, Points
+from dicom_worker.analysis.arrays import Floats, Mask, Pixels, Points
 
 # Where each retinal layer starts, as a share of the way from ILM to RPE, and its brightness.
 _RETINA = ((0.0, 0.72), (0.24, 0.36), (0.34, 0.48), (0.47, 0.25), (0.56, 0.44), (0.65, 0.2),
@@ -30,33 +30,54 @@ class Phantom:
     rim_swell_um: float = 60
     fluid_um: float = 0
     """The height of a pocket of fluid under the middle of the retina."""
-    off_centre_um: float = 0
-    tilt: float = 0.03
+    disc_aspect: float = 1
+    cup_aspect: float = 1
+    """Height over width, seen from the front."""
+    line_middle_um: tuple[float, float] = (0, 0)
+    line_degrees: float = 0
+    level: float = 0.45
+    """How far down the scan the RPE lies."""
+    tilt: tuple[float, float] = (0.03, 0)
     bow_um: float = 60
     speckle: float = 0.25
     seed: int = 0
 
+    def from_disc_centre(self, x_um: Floats, y_um: Floats) -> Floats:
+        """Equal to half of `disc_um` all along the disc's margin."""
+        return np.hypot(x_um, y_um / self.disc_aspect)
+
+    def thickness_um(self, x_um: Floats, y_um: Floats) -> Floats:
+        """The ILM's height above the level of the RPE, anywhere in the eye."""
+        from_margin = self.from_disc_centre(x_um, y_um) - self.disc_um / 2
+        from_wall = np.hypot(x_um, y_um / self.cup_aspect) - self.cup_um / 2
+        swell = self.rim_swell_um * np.exp(-((from_margin / 700) ** 2))
+        hollow = (1 - np.tanh(from_wall / (2 * self.wall_um))) / 2
+        return np.asarray(self.retina_um + swell - self.cup_depth_um * hollow)
+
     @cached_property
-    def _x_um(self) -> Floats:
-        centred = np.arange(self.columns) - (self.columns - 1) / 2
-        return centred * self.lateral_um - self.off_centre_um
+    def places_um(self) -> Points:
+        """Where each column lies, from the disc's centre."""
+        along = (np.arange(self.columns) - (self.columns - 1) / 2) * self.lateral_um
+        angle = np.radians(self.line_degrees)
+        return np.asarray(np.outer(along, (np.cos(angle), np.sin(angle))) + self.line_middle_um)
+
+    @cached_property
+    def _in_disc(self) -> Mask:
+        return self.from_disc_centre(*self.places_um.T) < self.disc_um / 2
 
     @cached_property
     def _rpe_um(self) -> Floats:
-        level = 0.45 * self.rows * self.axial_um
-        return level + self.tilt * self._x_um - self.bow_um * (self._x_um / 3000) ** 2
+        level = self.level * self.rows * self.axial_um
+        bow = self.bow_um * (np.hypot(*self.places_um.T) / 3000) ** 2
+        return np.asarray(level + self.places_um @ self.tilt - bow)
 
     @cached_property
     def _fluid_um(self) -> Floats:
-        return np.asarray(self.fluid_um * np.exp(-((self._x_um / 700) ** 2)))
+        return np.asarray(self.fluid_um * np.exp(-((np.hypot(*self.places_um.T) / 700) ** 2)))
 
     @cached_property
     def _ilm_um(self) -> Floats:
-        reach = np.abs(self._x_um)
-        swell = self.rim_swell_um * np.exp(-(((reach - self.disc_um / 2) / 700) ** 2))
-        hollow = (1 - np.tanh((reach - self.cup_um / 2) / (2 * self.wall_um))) / 2
-        surface: Floats = self._rpe_um - self.retina_um - swell + self.cup_depth_um * hollow
-        return np.asarray(surface - self._fluid_um)
+        return self._rpe_um - self.thickness_um(*self.places_um.T) - self._fluid_um
 
     @property
     def ilm(self) -> Points:
@@ -65,7 +86,7 @@ class Phantom:
     @property
     def rpe(self) -> Points:
         points = np.column_stack([np.arange(self.columns), self._rpe_um / self.axial_um])
-        return points[np.abs(self._x_um) >= self.disc_um / 2]
+        return points[~self._in_disc]
 
     @property
     def disc_margins(self) -> Points:
@@ -86,10 +107,10 @@ class Phantom:
         layered = np.where(under_rpe < 0, np.where(share < 1, retina, 0.03), choroid)
         layered[np.abs(under_rpe) < _RPE_HALF_THICKNESS_UM] = 0.92
         nerve = (0.5 + 0.2 * grain) * np.exp(-under_ilm.clip(0) / random.uniform(300, 700))
-        in_disc = np.abs(self._x_um) < self.disc_um / 2
-        echo = np.where(in_disc, nerve, layered) * (under_ilm >= 0)
-        for vessel_x in random.choice(self._x_um, 4):
-            shade = np.exp(-(((self._x_um - vessel_x) / random.uniform(25, 70)) ** 2))
+        echo = np.where(self._in_disc, nerve, layered) * (under_ilm >= 0)
+        along = np.arange(self.columns) * self.lateral_um
+        for vessel_x in random.choice(along, 4):
+            shade = np.exp(-(((along - vessel_x) / random.uniform(25, 70)) ** 2))
             echo *= 1 - 0.65 * shade * (under_ilm > 90)
         echo = cv2.GaussianBlur(echo, (0, 0), 0.8) + 0.07
         looks = 1 / self.speckle**2

@@ -1,0 +1,147 @@
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from dicom_worker.analysis.image_files import read_image
+from dicom_worker.analysis.oct.measure import Section
+from dicom_worker.analysis.oct.phantom import Phantom
+from dicom_worker.analysis.records import BScan, Flag, Kind, Status
+from dicom_worker.training.b_scans import LabelledBScan, b_scan_of
+from dicom_worker.training.datasets import Split, read_rows
+from dicom_worker.training.scores import b_scan_scores
+from tests.support.samples import as_scan
+
+
+def true_cdr(phantom):
+    return Section.of(phantom.ilm, phantom.disc_margins, phantom.axial_um, phantom.lateral_um).cdr(
+        150
+    )
+
+
+@pytest.fixture(scope="module")
+def held_out(data, analyzer):
+    return read_rows(data / "oct/afio", Kind.OCT, Split.TEST, analyzer.vgg.provenance["fold"])
+
+
+def test_layers_of_subjects_left_out_of_training_are_within_3_px(analyzer, held_out):
+    scans = [LabelledBScan.read(row) for row in held_out]
+    scores = [b_scan_scores(labelled, analyzer.analyze(labelled.scan)) for labelled in scans]
+    assert np.mean([each["ilm_error_px"] for each in scores]) <= 3
+    assert np.mean([each["rpe_error_px"] for each in scores]) <= 3
+    assert np.mean([each["cdr_error"] for each in scores]) <= 0.05
+
+
+def test_a_false_colour_export_gives_nearly_what_its_grey_twin_gives(analyzer, held_out):
+    gaps = []
+    for row in held_out:
+        grey = b_scan_of(row)
+        export = replace(grey, pixels=read_image(row.file("export")))
+        gaps.append(
+            abs(
+                analyzer.analyze(export).measurements["cdr"]
+                - analyzer.analyze(grey).measurements["cdr"]
+            )
+        )
+    assert np.mean(gaps) < 0.03
+
+
+@pytest.mark.parametrize(("axial", "lateral"), [(1.9, 30), (1.9, 5), (7, 5), (7, 30), (2.6, 23.4)])
+def test_any_devices_spacing(analyzer, axial, lateral):
+    phantom = Phantom(
+        rows=round(2000 / axial), columns=round(6000 / lateral), axial_um=axial, lateral_um=lateral
+    )
+    result = analyzer.analyze(as_scan(phantom))
+    assert result.measurements["cdr"] == pytest.approx(true_cdr(phantom), abs=0.03)
+    assert result.measurements["disc_diameter_um"] == pytest.approx(phantom.disc_um, abs=70)
+
+
+@pytest.mark.parametrize(
+    "restyle",
+    [
+        pytest.param(lambda pixels: 255 - pixels, id="dark on light"),
+        pytest.param(lambda pixels: np.dstack([pixels] * 3), id="grey as RGB"),
+        pytest.param(
+            lambda pixels: cv2.applyColorMap(pixels, cv2.COLORMAP_JET)[..., ::-1], id="jet"
+        ),
+        pytest.param(
+            lambda pixels: cv2.applyColorMap(pixels, cv2.COLORMAP_HOT)[..., ::-1], id="hot"
+        ),
+    ],
+)
+def test_the_display_style_changes_nothing(analyzer, restyle):
+    scan = as_scan(Phantom())
+    restyled = analyzer.analyze(replace(scan, pixels=restyle(scan.pixels)))
+    assert restyled.measurements["cdr"] == pytest.approx(
+        analyzer.analyze(scan).measurements["cdr"], abs=0.02
+    )
+
+
+def test_outlines_are_dense_and_the_rpe_jumps_its_gap(analyzer):
+    outlines = {
+        name: np.array(points)
+        for name, points in analyzer.analyze(as_scan(Phantom())).outlines.items()
+    }
+    steps = {name: np.hypot(*np.diff(outlines[name], axis=0).T) for name in ("ilm", "rpe")}
+    assert steps["ilm"].max() < 3
+    (gap,) = np.flatnonzero(steps["rpe"] > 3)
+    assert outlines["rpe"][gap : gap + 2] == pytest.approx(outlines["disc_margins"])
+
+
+def test_a_flat_disc_has_a_cdr_of_zero(analyzer):
+    result = analyzer.analyze(as_scan(Phantom(cup_depth_um=60)))
+    assert (result.measurements["cdr"], result.flag) == (0, Flag.NOT_FLAGGED)
+
+
+def noise():
+    return BScan(
+        pixels=np.random.default_rng(0).integers(0, 256, (500, 500), np.uint8),
+        axial_um=4,
+        lateral_um=12,
+    )
+
+
+@pytest.mark.parametrize(
+    ("scan", "reason"),
+    [
+        pytest.param(
+            as_scan(Phantom(disc_um=0, cup_depth_um=170)), "does not pass through", id="fovea"
+        ),
+        pytest.param(
+            as_scan(Phantom(disc_um=0, cup_depth_um=80, fluid_um=250)),
+            "does not pass through",
+            id="fluid",
+        ),
+        pytest.param(as_scan(Phantom(line_middle_um=(2600, 0))), "cut by the edge", id="cut"),
+        pytest.param(as_scan(Phantom(level=0.15)), "top of the scan", id="too high"),
+        pytest.param(
+            as_scan(Phantom(cup_depth_um=0, rim_swell_um=600, level=0.65)), "swollen", id="swollen"
+        ),
+        pytest.param(noise(), "cannot be made out", id="noise"),
+        pytest.param(
+            replace(noise(), pixels=np.zeros((500, 500), np.uint8)),
+            "cannot be made out",
+            id="blank",
+        ),
+        pytest.param(
+            replace(noise(), axial_um=1000, lateral_um=1000),
+            "spacing cannot be right",
+            id="1 mm pixels",
+        ),
+        pytest.param(replace(noise(), axial_um=float("nan")), "spacing cannot be right", id="NaN"),
+    ],
+)
+def test_no_number_without_a_disc(analyzer, scan, reason):
+    result = analyzer.analyze(scan)
+    assert (result.status, result.measurements, result.flag) == (Status.UNGRADABLE, {}, None)
+    assert reason in result.reason
+
+
+def test_real_scans_that_miss_the_disc_get_no_number(analyzer, data):
+    circles = [read_image(data / f"oct/spectralis_radial/images/{n}.jpg") for n in (24, 25, 26)]
+    scans = [BScan(pixels=pixels, axial_um=3.8, lateral_um=15) for pixels in circles]
+    for row in read_rows(data / "oct/peripapillary", Kind.OCT, Split.TEST):
+        whole = b_scan_of(row)
+        scans.append(replace(whole, pixels=whole.pixels[:, : int(row.number("rpe_left_x")) - 20]))
+    assert {analyzer.analyze(scan).status for scan in scans} == {Status.UNGRADABLE}
