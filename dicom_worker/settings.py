@@ -4,6 +4,7 @@ import ipaddress
 import os
 import re
 import tomllib
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -43,12 +44,23 @@ class _Table(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
+class Form(StrEnum):
+    SR = "sr"
+    SUMMARY = "summary"
+    PDF = "pdf"
+    SEG = "seg"
+
+
+DEFAULT_FORMS = frozenset({Form.SR, Form.SUMMARY})
+
+
 class Destination(_Table):
-    """`AET@HOST:PORT`."""
+    """`AET@HOST:PORT`, or a table with that as its `address`."""
 
     ae_title: AeTitle
     host: str
     port: Annotated[Port, Field(gt=0)]
+    objects: Annotated[frozenset[Form], Field(min_length=1)] = DEFAULT_FORMS
 
     @model_validator(mode="before")
     @classmethod
@@ -127,6 +139,7 @@ class Settings(BaseSettings):
     port: Port = 11112
     allowed_sender: Annotated[tuple[AllowedSender, ...], NoDecode, CommaSeparated] = ()
     destination: Annotated[tuple[Destination, ...], NoDecode, CommaSeparated] = ()
+    pacs: Annotated[Destination | None, NoDecode] = None
     settle_seconds: Seconds = 5
     profile: tuple[Profile, ...] = ()
     web_host: str = "127.0.0.1"

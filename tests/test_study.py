@@ -62,7 +62,7 @@ def test_the_best_image_speaks_whatever_the_order_and_dissent_is_told(order):
     ]
     (eye,) = summary(*(results[n] for n in order)).eyes
     assert [scan.result for scan in eye.scans] == results
-    assert "would have been flagged" in eye.dissent
+    assert "would have been flagged" in " ".join(eye.caveats)
 
 
 def test_an_image_of_unknown_laterality_hides_no_other():

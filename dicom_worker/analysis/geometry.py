@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from skimage.measure import find_contours
 
-from dicom_worker.analysis.arrays import Floats, Points, largest_region
+from dicom_worker.analysis.arrays import Floats, Mask, Points, largest_region
 
 
 def outline_of(field: Floats) -> Points | None:
@@ -25,6 +25,16 @@ def area(polygon: Points) -> float:
 def centre_of(polygon: Points) -> Points:
     moments = cv2.moments(polygon.astype(np.float32))
     return np.array([moments[name] / moments["m00"] for name in ("m10", "m01")])
+
+
+def filled(polygon: Points, shape: tuple[int, ...]) -> Mask:
+    canvas = np.zeros(shape, np.uint8)
+    if len(polygon):
+        # fillPoly also paints the pixels that the edge passes through, half a pixel too many.
+        outward = polygon - centre_of(polygon)
+        inset = polygon - 0.5 * outward / np.hypot(*outward.T)[:, None]
+        cv2.fillPoly(canvas, [(inset * 16).round().astype(np.int32)], 1, shift=4)
+    return canvas > 0
 
 
 def cup_to_disc_ratios(disc: Points, cup: Points | None) -> dict[str, float]:

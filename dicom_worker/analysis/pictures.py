@@ -5,31 +5,35 @@ from collections.abc import Mapping
 
 import cv2
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from dicom_worker.analysis.arrays import Floats, Pixels, resize
+from dicom_worker.analysis.fonts import font, wrap
 from dicom_worker.analysis.fundus.window import Circle, Window
 from dicom_worker.analysis.records import Outline, Photograph, Result, Scan, Volume
 from dicom_worker.analysis.study import Examined, View, describe
 
 Colour = tuple[int, int, int]
-# The two of a pair differ in brightness too, so that they can be told apart in grey.
 COLOURS: dict[str, Colour] = {
     "disc": (120, 255, 140),
-    "cup": (0, 60, 255),
+    "cup": (110, 215, 255),
     "ilm": (255, 235, 60),
-    "rpe": (255, 70, 70),
+    "rpe": (255, 110, 110),
     "plane": (120, 255, 140),
-    "cup_margins": (70, 150, 255),
+    "cup_margins": (110, 215, 255),
     "disc_margins": (120, 255, 140),
 }
 _ON_PHOTOGRAPH = ("disc", "cup")
 _DISC_VIEW_SIZE = 512
-_SUPERSAMPLING = 2
+_SUBPIXEL_BITS = 4
+_EDGE = (0, 0, 0)
 
 
-def outlined(view: View, outlines: Mapping[str, Outline]) -> Image.Image:
-    image = Image.open(io.BytesIO(view.jpeg)).convert("RGB")
+def outlined(
+    view: View, outlines: Mapping[str, Outline], size: tuple[int, int] | None = None
+) -> Image.Image:
+    stored = Image.open(io.BytesIO(view.jpeg))
+    image = stored.resize(size or stored.size, Image.Resampling.BILINEAR).convert("RGB")
     draw_outlines(image, view, outlines)
     return image
 
@@ -43,20 +47,24 @@ def draw_outlines(image: Image.Image, view: View, outlines: Mapping[str, Outline
 def draw_outline(
     image: Image.Image, view: View, name: str, outline: Outline, colour: Colour
 ) -> None:
-    size = np.array(image.size) * _SUPERSAMPLING
+    """A light line has a dark edge, so that it shows on any ground, and in grey."""
     corner, far_corner = np.reshape(view.box, (2, 2))
     source = np.array(outline)
-    points = (source + 0.5 - corner) * size / (far_corner - corner)
-    stencil = Image.new("L", (int(size[0]), int(size[1])))
-    pen = ImageDraw.Draw(stencil)
-    if name.endswith("_margins"):
-        for x, y in points:
-            pen.ellipse((x - 10, y - 10, x + 10, y + 10), outline=255, width=4)
-    if name != "disc_margins":
-        gaps = np.flatnonzero((np.diff(source[:, 0]) > 6) & (name == "rpe")) + 1
-        for piece in np.split(points, gaps):
-            pen.line(piece.flatten().tolist(), fill=255, width=6 if name == "cup_margins" else 3)
-    image.paste(colour, mask=stencil.reduce(_SUPERSAMPLING))
+    points = (
+        (source + 0.5 - corner) * image.size / (far_corner - corner) - 0.5
+    ) * 2**_SUBPIXEL_BITS
+    gaps = np.flatnonzero((np.diff(source[:, 0]) > 6) & (name == "rpe")) + 1
+    pieces = np.split(points.round().astype(np.int32), gaps)
+    canvas = np.array(image)
+    for ink, width in ((_EDGE, 2), (colour, 1)) if sum(colour) > 384 else ((colour, 1),):
+        if name != "disc_margins":
+            bold = name == "cup_margins"
+            cv2.polylines(canvas, pieces, False, ink, width + 2 * bold, cv2.LINE_AA, _SUBPIXEL_BITS)
+        for centre in pieces[0].tolist() if name.endswith("_margins") else ():
+            cv2.circle(
+                canvas, centre, 5 << _SUBPIXEL_BITS, ink, width + 1, cv2.LINE_AA, _SUBPIXEL_BITS
+            )
+    image.paste(Image.fromarray(canvas))
 
 
 def _view(name: str, pixels: Pixels, box: tuple[int, ...]) -> View:
@@ -89,9 +97,9 @@ def views_of(scan: Scan, result: Result) -> list[View]:
         disc = np.array(result.outlines["disc"])
         x, y = disc.mean(axis=0)
         window = Window.around(Circle(x=x, y=y, diameter=np.ptp(disc, axis=0).max()), 1.8)
-        views.append(
-            _view("disc", window.cut(scan.pixels, _DISC_VIEW_SIZE, cv2.BORDER_CONSTANT), window.box)
-        )
+        crop = window.cut(scan.pixels, _DISC_VIEW_SIZE, cv2.BORDER_CONSTANT)
+        brightened = cv2.convertScaleAbs(crop, alpha=max(235 / max(int(crop.max()), 1), 1))
+        views.append(_view("disc", brightened, window.box))
     return views
 
 
@@ -117,26 +125,16 @@ def side_by_side(images: list[Image.Image], caption: str, height: int = 512) -> 
         image.resize((max(image.width * height // image.height, 1), height)) for image in images
     ]
     width = max(sum(image.width for image in scaled), 300)
-    font = ImageFont.load_default(max(height // 28, 13))
+    face = font(max(height // 28, 13))
     lines = [
-        line for paragraph in caption.splitlines() for line in wrap(paragraph, font, width - 16)
+        line for paragraph in caption.splitlines() for line in wrap(paragraph, face, width - 16)
     ]
-    line_height = round(font.getbbox("Ag")[3] * 1.2)
+    line_height = round(face.getbbox("Ag")[3] * 1.2)
     sheet = Image.new("RGB", (width, height + 12 + line_height * len(lines)))
     left = 0
     for image in scaled:
         sheet.paste(image, (left, 0))
         left += image.width
     for n, line in enumerate(lines):
-        ImageDraw.Draw(sheet).text((8, height + 6 + n * line_height), line, font=font, fill="white")
+        ImageDraw.Draw(sheet).text((8, height + 6 + n * line_height), line, font=face, fill="white")
     return sheet
-
-
-def wrap(text: str, font: ImageFont.FreeTypeFont | ImageFont.ImageFont, width: int) -> list[str]:
-    lines: list[str] = []
-    for word in text.split():
-        if lines and font.getlength(f"{lines[-1]} {word}") <= width:
-            lines[-1] += f" {word}"
-        else:
-            lines.append(word)
-    return lines

@@ -137,5 +137,9 @@ class Findings:
     direction: Direction | None = None
 
 
+def headline_ratio(measurements: Mapping[str, float]) -> str:
+    return "cdr" if "cdr" in measurements else "vertical_cdr"
+
+
 def as_outline(points: Points) -> Outline:
     return tuple((x, y) for x, y in points.astype(float).round(1).tolist())

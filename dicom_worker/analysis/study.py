@@ -1,11 +1,12 @@
 """From the results of a study's scans to what its report says."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
 from dicom_worker.analysis.flags import Thresholds
-from dicom_worker.analysis.records import Flag, Kind, Laterality, Result, Status
+from dicom_worker.analysis.records import Flag, Kind, Laterality, Result, Status, headline_ratio
+from dicom_worker.analysis.trend import Earlier, changes
 
 EYE_NAMES = {Laterality.RIGHT: "right eye", Laterality.LEFT: "left eye", None: "unknown eye"}
 KIND_NAMES = {Kind.FUNDUS: "photograph", Kind.OCT: "OCT", None: "image"}
@@ -13,12 +14,17 @@ DISCLAIMER = (
     "Automated and unverified. For research use only; this is not a medical device. "
     "An eye that is not flagged may still have glaucoma."
 )
+_WITHDRAWAL = (
+    "Earlier revisions of this report are WITHDRAWN: they were made from images filed under "
+    "the wrong patient. Disregard their measurements and flags."
+)
 
 
 class Headline(StrEnum):
     GLAUCOMA_SUSPECT = "glaucoma_suspect"
     INCOMPLETE = "incomplete"
     NOT_FLAGGED = "not_flagged"
+    WITHDRAWN = "withdrawn"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +55,9 @@ class Examined:
     """Which of the sources `result.frame` and the outlines belong to."""
     key_frame: int | None = None
     """That frame's number within its source, from 1, if the source has several."""
+    device: str = ""
+    pattern: str = ""
+    """Results are compared over time only where device and pattern are the same."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +65,8 @@ class EyeFinding:
     """Every scan of one kind of one eye. The first speaks for the eye."""
 
     scans: Sequence[Examined]
+    date: str | None = None
+    history: Sequence[Earlier] = ()
 
     @property
     def result(self) -> Result:
@@ -66,13 +77,16 @@ class EyeFinding:
         return describe(self.result)
 
     @property
-    def dissent(self) -> str | None:
+    def caveats(self) -> Iterator[str]:
+        result = self.result
+        if "cdr" in result.measurements:
+            yield "One B-scan was measured. A cut off the disc's centre underestimates the CDR."
+        if result.laterality is None:
+            yield "Laterality is unknown: the image does not state one side."
         flagged = [s.result for s in self.scans if s.result.flag is Flag.GLAUCOMA_SUSPECT]
-        if self.result.flag is Flag.NOT_FLAGGED and flagged:
-            return (
-                f"Another image of this eye would have been flagged: {flagged[0].flag_reasons[0]}"
-            )
-        return None
+        if result.flag is Flag.NOT_FLAGGED and flagged:
+            yield f"Another image of this eye would have been flagged: {flagged[0].flag_reasons[0]}"
+        yield from changes(result.measurements, self.history)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,34 +104,47 @@ class StudyFindings:
     asymmetries: Sequence[Asymmetry]
     headline: Headline
     reasons: Sequence[str]
+    withdrawn: Sequence[Source] = ()
+
+    @property
+    def remarks(self) -> Iterator[str]:
+        if self.withdrawn:
+            yield _WITHDRAWAL
+        yield from self.reasons
+        yield from (each.reason for each in self.asymmetries if not each.is_flagged)
 
 
 def describe(result: Result) -> str:
     return f"{EYE_NAMES[result.laterality].capitalize()}, {KIND_NAMES[result.kind]}"
 
 
-def headline_ratio(result: Result) -> str:
-    return "cdr" if "cdr" in result.measurements else "vertical_cdr"
-
-
-def summarise(scans: Sequence[Examined], thresholds: Thresholds) -> StudyFindings:
+def summarise(
+    scans: Sequence[Examined], thresholds: Thresholds, withdrawn: Sequence[Source] = ()
+) -> StudyFindings:
     groups: dict[object, list[Examined]] = {}
     for n, scan in enumerate(scans):
         if scan.result.status is not Status.UNSUPPORTED:
             # Two images of unknown laterality may be two eyes, so neither speaks for the other.
             groups.setdefault((scan.result.laterality or n, scan.result.kind), []).append(scan)
-    eyes = [EyeFinding(scans=sorted(group, key=_merit, reverse=True)) for group in groups.values()]
+    eyes = [EyeFinding(scans=best_first(group)) for group in groups.values()]
     sides = (Laterality.RIGHT, Laterality.LEFT, None)
     eyes.sort(key=lambda eye: (sides.index(eye.result.laterality), eye.result.kind or "~"))
     asymmetries = [found for kind in Kind if (found := _asymmetry(eyes, kind, thresholds))]
-    headline, reasons = _headline(eyes, asymmetries)
+    headline, reasons = (
+        (Headline.WITHDRAWN, []) if withdrawn and not eyes else _headline(eyes, asymmetries)
+    )
     return StudyFindings(
         eyes=eyes,
         unsupported=[scan for scan in scans if scan.result.status is Status.UNSUPPORTED],
         asymmetries=asymmetries,
         headline=headline,
         reasons=reasons,
+        withdrawn=withdrawn,
     )
+
+
+def best_first(scans: Sequence[Examined]) -> list[Examined]:
+    return sorted(scans, key=_merit, reverse=True)
 
 
 def _merit(scan: Examined) -> tuple[object, ...]:
@@ -142,7 +169,7 @@ def _asymmetry(eyes: Sequence[EyeFinding], kind: Kind, thresholds: Thresholds) -
     if len(results) != len(Laterality):
         return None
     right, left = results
-    key = headline_ratio(right)
+    key = headline_ratio(right.measurements)
     if key not in left.measurements or right.direction is not left.direction:
         return None
     difference = round(round(right.measurements[key], 2) - round(left.measurements[key], 2), 2)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from dicom_worker import __version__
-from dicom_worker.cli import analyze, demo, models, operate, results, serve
+from dicom_worker.cli import analyze, demo, fetch, models, operate, results, serve
 from dicom_worker.errors import DicomWorkerError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -17,6 +17,8 @@ app.command(rich_help_panel="Run")(serve.web)
 app.command(rich_help_panel="Run")(analyze.analyze)
 app.command(rich_help_panel="Run")(demo.demo)
 app.command(rich_help_panel="Operate")(results.results)
+app.command(rich_help_panel="Operate")(fetch.fetch)
+app.command(rich_help_panel="Operate")(operate.withdraw)
 app.add_typer(operate.db, name="db", rich_help_panel="Operate")
 app.command(rich_help_panel="Models")(models.train)
 app.command(rich_help_panel="Models")(models.evaluate)

@@ -21,6 +21,8 @@ def demo(
     """Start a node and a receiver, send a study over DICOM, and show the report that comes back."""
     import logging
 
+    from PIL import Image
+
     from dicom_worker.analysis.pictures import captioned
     from dicom_worker.cli.node import Node
     from dicom_worker.demo.receiver import Receiver
@@ -52,13 +54,16 @@ def demo(
             send(Settings(ae_title="DEMO"), address, list(study.values()))
             study_uid = study["photograph"].StudyInstanceUID
             report = receiver.wait_for("SR", study_uid, _PATIENCE_SECONDS)
-    if report is None:
+            summary = report and receiver.wait_for("OT", study_uid, _PATIENCE_SECONDS)
+    if report is None or summary is None:
         raise DicomWorkerError(f"no report came back within {_PATIENCE_SECONDS} s")
     typer.echo(
         f"{receiver.destination.address} received this report:\n\n{report_as_text(report)}\n"
     )
     report.save_as(out / "report.dcm", enforce_file_format=True)
     typer.echo(f"Wrote {out / 'report.dcm'}")
+    Image.fromarray(summary.pixel_array).save(out / "summary.png")
+    typer.echo(f"Wrote {out / 'summary.png'}, the page that was sent beside it")
     with Database.open(settings).read() as session:
         for name, examined in zip(study, examined_in_study(session, study_uid), strict=True):
             captioned(examined)["outlined"].save(out / f"{name}.png")

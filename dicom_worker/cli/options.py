@@ -24,6 +24,7 @@ _OPTIONS: dict[str, tuple[Any, str, str]] = {
     ),
     "destination": (list[str], "AET@HOST:PORT", "Where reports go. Repeatable."),
     "settle_seconds": (float, "S", "Quiet time before a study is reported."),
+    "pacs": (str, "AET@HOST:PORT", "The archive to fetch from."),
     "web_host": (str, "ADDRESS", "Address to listen on for HTTP."),
     "web_port": (int, "N", "HTTP port; 0 picks a free one."),
     "device": (str, "NAME", "auto, cpu, cuda or cuda:N."),
@@ -31,7 +32,8 @@ _OPTIONS: dict[str, tuple[Any, str, str]] = {
 }
 STORE = ("data_dir", "database_url")
 ANALYSIS = ("device", "models_dir")
-SERVICE = tuple(_OPTIONS)
+SERVICE = tuple(name for name in _OPTIONS if name != "pacs")
+DAY_FORMATS = ["%Y-%m-%d", "%Y%m%d"]
 
 Command = Callable[..., None]
 

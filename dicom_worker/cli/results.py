@@ -7,15 +7,14 @@ from typing import Annotated
 import typer
 
 from dicom_worker.analysis.records import Flag, Kind, Laterality, Status
-from dicom_worker.cli.options import STORE, with_settings
+from dicom_worker.cli.options import DAY_FORMATS, STORE, with_settings
 from dicom_worker.cli.output import print_csv, print_json, print_table
 from dicom_worker.settings import Settings
 
 _TABLE_ROWS = 100
 _CSV_MEASUREMENTS = ("vertical_cdr", "horizontal_cdr", "area_cdr")
-_DAY = ["%Y-%m-%d", "%Y%m%d"]
 
-Progress = StrEnum("Progress", [*Status, "pending"])  # type: ignore[misc]
+Progress = StrEnum("Progress", [*Status, "pending", "withdrawn"])  # type: ignore[misc]
 
 
 class Format(StrEnum):
@@ -30,8 +29,12 @@ def results(
     output_format: Annotated[Format, typer.Option("--format")] = Format.TABLE,
     patient: Annotated[str | None, typer.Option(help="Patient id.")] = None,
     accession: Annotated[str | None, typer.Option(help="Accession number.")] = None,
-    since: Annotated[datetime | None, typer.Option(formats=_DAY, help="First study date.")] = None,
-    until: Annotated[datetime | None, typer.Option(formats=_DAY, help="Last study date.")] = None,
+    since: Annotated[
+        datetime | None, typer.Option(formats=DAY_FORMATS, help="First study date.")
+    ] = None,
+    until: Annotated[
+        datetime | None, typer.Option(formats=DAY_FORMATS, help="Last study date.")
+    ] = None,
     eye: Annotated[Laterality | None, typer.Option(case_sensitive=False)] = None,
     kind: Kind | None = None,
     flag: Flag | None = None,

@@ -73,6 +73,10 @@ QUESTIONS = {
 }
 YES_NO = {True: Code("373066001", "SCT", "Yes"), False: Code("373067005", "SCT", "No")}
 
+# A ratio's own code carries only the current value, so differences have codes of their own.
+CDR_CHANGE = _local("CDR_CHANGE", "CDR minus that of the latest comparable study")
+CDR_ASYMMETRY = _local("CDR_R_MINUS_L", "CDR of the right eye minus that of the left")
+
 PLANE_150_UM = _local("PLANE_150", "Cup at the plane 150 um above the RPE ends")
 PLANE_RPE = _local("PLANE_0", "Cup at the level of the RPE ends")
 
@@ -83,12 +87,15 @@ HEADLINES = {
     Headline.GLAUCOMA_SUSPECT: _SUSPECT,
     Headline.INCOMPLETE: _local("INCOMPLETE", "Incomplete"),
     Headline.NOT_FLAGGED: _NOT_FLAGGED,
+    Headline.WITHDRAWN: _local("WITHDRAWN", "Withdrawn"),
 }
 SIDES = {
     Laterality.RIGHT: Code("24028007", "SCT", "Right"),
     Laterality.LEFT: Code("7771000", "SCT", "Left"),
 }
 EYE = Code("81745001", "SCT", "Eye")
+OPTIC_NERVE_HEAD = Code("81016008", "SCT", "Optic nerve head")
+OPTIC_CUP = _local("OPTIC_CUP", "Optic cup")
 IMAGING_PROCEDURE = Code("363679005", "SCT", "Imaging procedure")
 FINDING = Code("121071", "DCM", "Finding")
 COMMENT = Code("121106", "DCM", "Comment")

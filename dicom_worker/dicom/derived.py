@@ -33,17 +33,21 @@ class Revision:
     def label(self) -> str:
         return f"revision {self.number}, {self.time:%Y-%m-%d %H:%M}"
 
-    def stand_in(self, source: Source) -> Dataset:
-        """All that highdicom needs of a source, with type 2 attributes present and valid."""
+    def patient_and_study(self) -> Dataset:
+        """With every type 2 attribute present, and no empty type 3 one."""
         dataset = Dataset()
-        dataset.SpecificCharacterSet = "ISO_IR 192"
-        dataset.SOPClassUID = source.sop_class_uid
-        dataset.SOPInstanceUID = source.sop_instance_uid
-        dataset.SeriesInstanceUID = source.series_uid
         dataset.StudyInstanceUID = self.study_uid
         for keyword, value in self.attributes.items():
             if value or keyword not in ("IssuerOfPatientID", "StudyDescription"):
                 setattr(dataset, keyword, value)
+        return dataset
+
+    def stand_in(self, source: Source) -> Dataset:
+        """All that highdicom needs of a source, so that a report needs no source file."""
+        dataset = self.patient_and_study()
+        dataset.SOPClassUID = source.sop_class_uid
+        dataset.SOPInstanceUID = source.sop_instance_uid
+        dataset.SeriesInstanceUID = source.series_uid
         return dataset
 
     def new_series(self, title: str, position: int) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Who and what an object is, read tolerantly and kept in a form that can be written strictly."""
 
 import hashlib
+import io
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -96,6 +97,22 @@ def laterality_of(*stated: str) -> Laterality | None:
     return Laterality(*sides) if sides in ({"R"}, {"L"}) else None
 
 
+class _BoundedFile(io.BufferedReader):
+    """Keeps the listener's memory flat whatever a header holds. Skipping a value costs nothing."""
+
+    _allowance = 8 * 2**20
+
+    def read(self, size: int | None = -1) -> bytes:
+        is_all = size is None or size < 0
+        content = super().read(
+            self._allowance + 1 if is_all else min(size or 0, self._allowance + 1)
+        )
+        self._allowance -= len(content)
+        if self._allowance < 0:
+            raise MemoryError
+        return content
+
+
 @dataclass(frozen=True, kw_only=True)
 class Header:
     sop_class_uid: str
@@ -117,7 +134,7 @@ class Header:
     def read(cls, path: Path, sop_class_uid: str = "", sop_instance_uid: str = "") -> Self:
         """Never raises: an object that cannot be parsed must still be stored and accounted for."""
         dataset = Dataset()
-        with suppress(Exception), path.open("rb") as file:
+        with suppress(Exception), _BoundedFile(io.FileIO(path)) as file:
             dataset = read_partial(
                 file, lambda tag, *_: tag > 0x00280030, defer_size="64 KB", force=True
             )

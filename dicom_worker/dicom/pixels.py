@@ -25,6 +25,8 @@ def read_dataset(path: Path) -> Dataset:
     with path.open("rb") as file:  # an OSError here is about the disk, not about the object
         try:
             dataset = dcmread(file, defer_size="1 MB", force=True)
+        except RecursionError as error:
+            raise UnreadableError("the DICOM file's sequences are nested hundreds deep") from error
         except Exception as error:
             raise UnreadableError(f"the DICOM file is damaged ({type(error).__name__})") from error
     if "TransferSyntaxUID" not in dataset.file_meta:

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from pydicom.uid import UID
+
 from dicom_worker.analysis.records import Kind, Laterality, Result
 from dicom_worker.analysis.study import Examined
-from dicom_worker.dicom.header import Header
-from dicom_worker.errors import DicomWorkerError
+from dicom_worker.dicom.header import MEASURED_CLASSES, Header
+from dicom_worker.errors import DicomWorkerError, UnsupportedError
 from dicom_worker.settings import Profile
 
 
@@ -37,6 +39,8 @@ class Request:
     def refused(self, error: DicomWorkerError) -> Examined:
         """With as much of the kind and the eye as can be had without the pixels."""
         header = Header.read(self.paths[0])
+        if header.sop_class_uid not in ("", *MEASURED_CLASSES):  # damaged or not, it is no image
+            error = UnsupportedError(f"{UID(header.sop_class_uid).name} objects are not measured")
         kind, laterality = header.kind or self.kind, header.laterality or self.laterality
         return Examined(result=Result.refusal(error, kind, laterality))
 

@@ -10,8 +10,8 @@ from pydicom.sr.codedict import codes as standard
 from pydicom.sr.coding import Code
 
 from dicom_worker import __version__
-from dicom_worker.analysis.records import Kind, Result
-from dicom_worker.analysis.study import DISCLAIMER, Examined, EyeFinding, StudyFindings
+from dicom_worker.analysis.records import Kind, Laterality, Result, headline_ratio
+from dicom_worker.analysis.study import DISCLAIMER, Examined, EyeFinding, Source, StudyFindings
 from dicom_worker.dicom import codes
 from dicom_worker.dicom.derived import Revision, new_uid
 from dicom_worker.dicom.header import MANUFACTURER
@@ -30,25 +30,23 @@ _ON_THE_PLANE = (
     "rim_area_mm2",
     "cup_volume_mm3",
 )
-_OFF_CENTRE = "One B-scan was measured. A cut off the disc's centre underestimates the CDR."
 _MOST_OUTLINE_POINTS = 90
 _CONTAINS = hd.sr.RelationshipTypeValues.CONTAINS
 
 
 def structured_report(findings: StudyFindings, revision: Revision) -> Dataset:
-    versions = sorted({eye.result.model_version or __version__ for eye in findings.eyes})
+    versions = sorted(
+        {eye.result.model_version or __version__ for eye in findings.eyes} or {__version__}
+    )
     content = hd.sr.MeasurementReport(
         observation_context=_observer(versions),
         procedure_reported=codes.IMAGING_PROCEDURE,
-        imaging_measurements=[_group(eye) for eye in findings.eyes],
+        imaging_measurements=[_group(eye, findings) for eye in findings.eyes]
+        or [_withdrawal(findings)],
     )
     content[0].ContentSequence.append(_conclusions(findings, revision))
-    sources = {
-        source.sop_instance_uid: source
-        for eye in findings.eyes
-        for scan in eye.scans
-        for source in scan.sources
-    }
+    examined = (source for eye in findings.eyes for scan in eye.scans for source in scan.sources)
+    sources = {source.sop_instance_uid: source for source in (*examined, *findings.withdrawn)}
     return hd.sr.ComprehensiveSR(
         evidence=[revision.stand_in(source) for source in sources.values()],
         content=content[0],
@@ -89,8 +87,7 @@ def _conclusions(findings: StudyFindings, revision: Revision) -> hd.sr.Container
         codes.QUALITATIVE_EVALUATIONS, relationship_type=_CONTAINS
     )
     remarks = [
-        *findings.reasons,
-        *(each.reason for each in findings.asymmetries if not each.is_flagged),
+        *findings.remarks,
         *(f"Not measured: {_describe(scan)}" for scan in findings.unsupported),
         f"This is {revision.label}."
         + (" It replaces the earlier ones." if revision.predecessor else ""),
@@ -101,7 +98,23 @@ def _conclusions(findings: StudyFindings, revision: Revision) -> hd.sr.Container
     return container
 
 
-def _group(eye: EyeFinding) -> hd.sr.MeasurementsAndQualitativeEvaluations:
+def _withdrawal(findings: StudyFindings) -> hd.sr.MeasurementsAndQualitativeEvaluations:
+    return hd.sr.MeasurementsAndQualitativeEvaluations(
+        tracking_identifier=hd.sr.TrackingIdentifier(uid=new_uid(), identifier="Withdrawn images"),
+        qualitative_evaluations=[
+            hd.sr.QualitativeEvaluation(codes.FINDING, codes.HEADLINES[findings.headline])
+        ],
+        source_images=_images(findings.withdrawn),
+    )
+
+
+def _images(sources: Iterable[Source]) -> list[hd.sr.SourceImageForMeasurementGroup]:
+    return [
+        hd.sr.SourceImageForMeasurementGroup(s.sop_class_uid, s.sop_instance_uid) for s in sources
+    ]
+
+
+def _group(eye: EyeFinding, findings: StudyFindings) -> hd.sr.MeasurementsAndQualitativeEvaluations:
     """TID 1501. An eye without a number has no NUM item at all: readers trip on empty ones."""
     result = eye.result
     verdict = (
@@ -124,25 +137,16 @@ def _group(eye: EyeFinding) -> hd.sr.MeasurementsAndQualitativeEvaluations:
         algorithm_id=hd.sr.AlgorithmIdentification(
             _ALGORITHMS[result.kind], result.model_version or __version__
         ),
-        measurements=list(_measurements(eye.scans[0])),
+        measurements=[*_measurements(eye.scans[0]), *_differences(eye, findings)],
         qualitative_evaluations=[
             hd.sr.QualitativeEvaluation(*pair) for pair in (verdict, *answers)
         ],
-        source_images=[
-            hd.sr.SourceImageForMeasurementGroup(source.sop_class_uid, source.sop_instance_uid)
-            for source in eye.scans[0].sources
-        ],
+        source_images=_images(eye.scans[0].sources),
     )
     remarks = [
         *(result.flag_reasons or [f"Not measured: {_describe(eye.scans[0])}"]),
-        *([_OFF_CENTRE] if "cdr" in result.measurements else []),
-        *(
-            []
-            if result.laterality
-            else ["Laterality is unknown: the image does not state one side."]
-        ),
+        *eye.caveats,
         *(f"Also received: {_describe(scan)}" for scan in eye.scans[1:]),
-        *filter(None, [eye.dissent]),
     ]
     group[0].ContentSequence.extend(_comments(remarks))
     return group
@@ -166,6 +170,19 @@ def _measurements(scan: Examined) -> Iterator[hd.sr.Measurement]:
                     for line in _lines(name, result)
                 ]
                 or None,
+            )
+
+
+def _differences(eye: EyeFinding, findings: StudyFindings) -> Iterator[hd.sr.Measurement]:
+    result = eye.result
+    if eye.history:
+        key = headline_ratio(result.measurements)
+        change = result.measurements[key] - eye.history[-1].measurements[key]
+        yield hd.sr.Measurement(codes.CDR_CHANGE, round(change, 3), codes.RATIO)
+    for asymmetry in findings.asymmetries:
+        if (asymmetry.kind, Laterality.RIGHT) == (result.kind, result.laterality):
+            yield hd.sr.Measurement(
+                codes.CDR_ASYMMETRY, float(asymmetry.right_minus_left), codes.RATIO
             )
 
 

@@ -13,6 +13,7 @@ from dicom_worker.dicom.pixels import read_frame
 from dicom_worker.errors import UngradableError, UnsupportedError
 
 MAX_FRAMES = 4096
+MAX_VOLUME_PIXELS = 2 * 10**9
 NO_SPACING = (
     "the B-scan's spacing is missing, and it is never guessed; "
     "give it with --spacing-um, or in the device's profile"
@@ -71,6 +72,11 @@ def straight_frames(datasets: list[Dataset]) -> list[Frame]:
     counts = [max(count_of(dataset, "NumberOfFrames", 1), 1) for dataset in datasets]
     if sum(counts) > MAX_FRAMES:
         raise UnsupportedError(f"the scan has {sum(counts)} frames; the limit is {MAX_FRAMES}")
+    sizes = (count_of(dataset, "Rows") * count_of(dataset, "Columns") for dataset in datasets)
+    if sum(size * count for size, count in zip(sizes, counts, strict=True)) > MAX_VOLUME_PIXELS:
+        raise UnsupportedError(
+            f"the scan has over {MAX_VOLUME_PIXELS // 10**9} gigapixels, the limit"
+        )
     frames = [
         Frame(dataset=dataset, source=source, index=index)
         for source, (dataset, count) in enumerate(zip(datasets, counts, strict=True))

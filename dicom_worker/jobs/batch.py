@@ -11,7 +11,7 @@ from dicom_worker.dicom.header import Header
 from dicom_worker.dicom.request import Request, is_dicom
 from dicom_worker.errors import UnreadableError
 from dicom_worker.jobs.analysis_process import AnalysisProcess, InterruptedAnalysisError
-from dicom_worker.settings import Settings
+from dicom_worker.settings import Form, Settings
 
 _CLUTTER = ("thumbs.db", "desktop.ini")
 
@@ -67,7 +67,7 @@ def write_outputs(settings: Settings, outcomes: Sequence[Outcome], folder: Path)
     """A picture a scan, and a report for each DICOM study. No file is ever overwritten."""
     from dicom_worker.analysis.pictures import captioned
     from dicom_worker.dicom.derived import Revision, to_bytes
-    from dicom_worker.dicom.structured_report import structured_report
+    from dicom_worker.dicom.outputs import report_objects
 
     studies: dict[str, list[Outcome]] = {}
     for outcome in (each for each in outcomes if not each.is_repeat):
@@ -84,9 +84,10 @@ def write_outputs(settings: Settings, outcomes: Sequence[Outcome], folder: Path)
         header = members[0].header
         if header and findings.eyes:
             revision = Revision(study_uid=header.study_uid, attributes=header.attributes)
-            path = _unused(folder, "report", ".dcm")
-            path.write_bytes(to_bytes(structured_report(findings, revision)))
-            yield path
+            for form, dataset in report_objects(findings, revision, set(Form)):
+                path = _unused(folder, f"report-{form}", ".dcm")
+                path.write_bytes(to_bytes(dataset))
+                yield path
 
 
 def _suffix(path: Path) -> str:

@@ -9,14 +9,14 @@ from datetime import datetime, timedelta
 from sqlalchemy import exists, func, select
 from sqlalchemy.orm import Session
 
-from dicom_worker.analysis.records import Status
-from dicom_worker.analysis.study import Examined, Source, StudyFindings, summarise
+from dicom_worker.analysis.study import Source, StudyFindings
 from dicom_worker.dicom.derived import Revision, to_bytes
-from dicom_worker.dicom.structured_report import structured_report
+from dicom_worker.dicom.outputs import report_objects
 from dicom_worker.jobs.broker import delivery_queue
 from dicom_worker.jobs.context import Context
+from dicom_worker.settings import Form
+from dicom_worker.store.findings import findings_of
 from dicom_worker.store.leases import Lease
-from dicom_worker.store.results import load_examined
 from dicom_worker.store.tables import Delivery, Report, ReportObject, Scan, Sender, Study, now
 
 log = logging.getLogger(__name__)
@@ -37,14 +37,16 @@ def compose(context: Context, lease: Lease) -> None:
         study = session.get_one(Study, lease.id)
         not_before = _busy_until(session, study)
         if not_before is None:
-            findings = summarise(_examined(study), settings.thresholds)
+            findings = findings_of(session, study, settings.thresholds)
             report = _new_report(context, study, findings)
     # Anything that changed the study meanwhile took the lease away, so none of this commits.
     with database.write() as session:
         if not_before:
             lease.put_off(session, not_before)
             return
-        lease.finish(session, headline=findings.headline if findings.eyes else None)
+        lease.finish(
+            session, headline=findings.headline if findings.eyes or findings.withdrawn else None
+        )
         if report is None:
             return
         session.add(report)
@@ -64,43 +66,50 @@ def _busy_until(session: Session, study: Study) -> datetime | None:
     return until if until > now() else None
 
 
-def _examined(study: Study) -> list[Examined]:
-    """Where one UID came with two contents, the first copy that could be read stands."""
-    kept: list[Examined] = []
-    for scan in map(load_examined, study.scans):
-        twins = [other for other in kept if not set(other.sources).isdisjoint(scan.sources)]
-        if all(twin.result.status is Status.FAILED for twin in twins):
-            kept = [other for other in kept if other not in twins] + [scan]
-    return kept
-
-
 def _new_report(context: Context, study: Study, findings: StudyFindings) -> Report | None:
     fingerprint = _fingerprint(findings)
-    last = study.reports[-1] if study.reports else None
+    destinations = context.settings.destination if study.may_send else ()
+    sent = [report for report in study.reports if report.is_sent]
+    last = (sent if destinations else study.reports)[-1:]
     # Without attributes nothing could be parsed, so there is no patient to report to.
-    if not findings.eyes or not study.attributes or (last and last.fingerprint == fingerprint):
+    if (
+        not (findings.eyes or findings.withdrawn)
+        or not study.attributes
+        or (last and last[0].fingerprint == fingerprint)
+    ):
         return None
     revision = Revision(
         study_uid=study.study_uid,
         attributes=study.attributes,
-        number=last.revision + 1 if last else 1,
-        predecessor=_as_source(last.objects[0]) if last else None,
+        number=len(study.reports) + 1,
+        predecessor=_as_source(last[0].objects[0]) if last else None,
     )
-    dataset = structured_report(findings, revision)
-    sr = ReportObject(
-        form="sr",
-        sop_class_uid=str(dataset.SOPClassUID),
-        sop_instance_uid=str(dataset.SOPInstanceUID),
-        series_uid=str(dataset.SeriesInstanceUID),
-        content=zlib.compress(to_bytes(dataset), 1),
-        deliveries=[Delivery(destination=each.address) for each in context.settings.destination],
-    )
+    # A retraction must arrive even where only outlines are wanted, which cannot say it.
+    wanted = {
+        each.address: each.objects
+        | ({Form.SR} if findings.withdrawn and each.objects == {Form.SEG} else set())
+        for each in destinations
+    }
+    objects = [
+        ReportObject(
+            form=form,
+            sop_class_uid=str(dataset.SOPClassUID),
+            sop_instance_uid=str(dataset.SOPInstanceUID),
+            series_uid=str(dataset.SeriesInstanceUID),
+            content=zlib.compress(to_bytes(dataset), 1),
+            deliveries=[
+                Delivery(destination=address) for address, forms in wanted.items() if form in forms
+            ],
+        )
+        for form, dataset in report_objects(findings, revision, frozenset().union(*wanted.values()))
+    ]
     return Report(
         study_id=study.id,
         revision=revision.number,
         headline=findings.headline,
+        is_sent=bool(destinations),
         fingerprint=fingerprint,
-        objects=[sr],
+        objects=objects,
     )
 
 
@@ -116,6 +125,7 @@ def _fingerprint(findings: StudyFindings) -> str:
     scans = [
         (
             sorted(s.sop_instance_uid for s in scan.sources),
+            scan.result.laterality,
             scan.result.status,
             scan.result.flag,
             scan.result.measurements,
@@ -124,5 +134,5 @@ def _fingerprint(findings: StudyFindings) -> str:
         for scan in eye.scans
     ]
     return hashlib.sha256(
-        json.dumps([findings.headline, scans], sort_keys=True).encode()
+        json.dumps([findings.headline, scans, len(findings.withdrawn)], sort_keys=True).encode()
     ).hexdigest()

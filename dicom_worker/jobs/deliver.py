@@ -12,6 +12,7 @@ from dicom_worker.jobs.broker import delivery_queue
 from dicom_worker.jobs.context import Context
 from dicom_worker.network.sender import RefusedError, UnreachableError, send
 from dicom_worker.settings import Destination
+from dicom_worker.store.actions import cancel_deliveries
 from dicom_worker.store.leases import Lease
 from dicom_worker.store.tables import Delivery, Report, ReportObject, State, now
 
@@ -44,16 +45,8 @@ def deliver(context: Context, destination: Destination, lease: Lease) -> None:
         return
     with database.write() as session:
         lease.finish(session, was_refused=False)
-        session.execute(
-            update(Delivery)
-            .where(Delivery.id.in_(earlier))
-            .values(
-                state=State.FAILED,
-                due_at=None,
-                holder=None,
-                finished_at=now(),
-                error="refused, then replaced by a later revision",
-            )
+        cancel_deliveries(
+            session, Delivery.id.in_(earlier), "refused, then replaced by a later revision"
         )
         backing_off = update(Delivery).filter_by(
             destination=destination.address, state=State.WAITING, was_refused=False

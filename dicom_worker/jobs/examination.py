@@ -5,7 +5,7 @@ from contextlib import suppress
 from dicom_worker.analysis.analyzer import Analyzer
 from dicom_worker.analysis.fundus.grad_cam import grad_cam
 from dicom_worker.analysis.pictures import heat_view, views_of
-from dicom_worker.analysis.records import Photograph
+from dicom_worker.analysis.records import Photograph, Result, Scan, Volume
 from dicom_worker.analysis.study import Examined
 from dicom_worker.dicom.request import Request
 from dicom_worker.dicom.scans import read_scan
@@ -26,4 +26,20 @@ def examine(analyzer: Analyzer, request: Request) -> Examined:
         for name, heat in grad_cam(analyzer.fundus.feds_net, found.crop).items():
             views.append(heat_view(f"grad_cam_{name}", found.crop, heat, found.window.box))
     source, frame = reading.frames[result.frame or 0]
-    return Examined(result=result, views=views, key_source=source, key_frame=frame)
+    return Examined(
+        result=result,
+        views=views,
+        key_source=source,
+        key_frame=frame,
+        pattern=_pattern(reading.scan, result),
+    )
+
+
+def _pattern(scan: Scan, result: Result) -> str:
+    if isinstance(scan, Photograph) or not result.flag:
+        return result.kind or ""
+    frames, b_scan = (
+        (scan.frame_count, scan.frame(result.frame or 0)) if isinstance(scan, Volume) else (1, scan)
+    )
+    shape = "volume" if "vertical_cdr" in result.measurements else result.direction or "line"
+    return f"{shape}, {frames} x {b_scan.pixels.shape[1]}"

@@ -13,7 +13,7 @@ from dicom_worker.jobs.broker import ANALYSE, COMPOSE
 from dicom_worker.jobs.context import Context
 from dicom_worker.network.listener import Arrival
 from dicom_worker.store.leases import start_over
-from dicom_worker.store.tables import Instance, Scan, Sender, State, Study, now
+from dicom_worker.store.tables import Fetch, Instance, Scan, Sender, State, Study, now
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class Intake:
             self._files.path(file).unlink()
             return
         self._studies_of[arrival.connection].add(scan.study_id)
-        if scan.gather_key is None:
+        if scan.gather_key is None and not scan.is_backfill:
             self._waker.wake(ANALYSE, scan.id)
 
     def connection_closed(self, connection: str) -> None:
@@ -63,7 +63,8 @@ class Intake:
             start_over(study, study.quiet_at)
             gathering = update(Scan).filter_by(study_id=study_id, state=State.WAITING, attempts=0)
             gathered = gathering.where(Scan.gather_key.is_not(None)).values(due_at=study.quiet_at)
-            scan_ids = session.scalars(gathered.returning(Scan.id)).all()
+            released = session.execute(gathered.returning(Scan.id, Scan.is_backfill))
+            scan_ids = [scan_id for scan_id, is_backfill in released if not is_backfill]
         if study.quiet_at <= now():
             for scan_id in scan_ids:
                 self._waker.wake(ANALYSE, scan_id)
@@ -85,6 +86,10 @@ class Intake:
             ).all()
             if (arrival.digest, study.id) in copies:
                 return None
+            fetch = session.scalar(
+                select(Fetch).filter_by(series_uid=header.series_uid, finished_at=None)
+            )
+            study.may_send |= fetch is None or fetch.may_send
             # A second copy never joins the first one's volume.
             earlier_here = sum(study_id == study.id for _, study_id in copies)
             gather_key = header.gather_key and f"{header.gather_key}/{earlier_here}"
@@ -98,7 +103,8 @@ class Intake:
                 gather_key=gather_key,
                 kind=header.kind,
                 laterality=header.laterality,
-                device=header.device,
+                device=header.device or arrival.calling_ae_title,
+                is_backfill=fetch is not None,
                 calling_ae_title=arrival.calling_ae_title,
             )
             if copies:

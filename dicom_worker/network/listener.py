@@ -144,10 +144,7 @@ class _Connection:
         if dimse.message is None:
             message = dimse.message = DIMSEMessage()
             message.data_set = Spool(
-                self._listener.spool_folder,
-                lambda: self._file_meta(message),
-                settings.max_object_mb * 2**20,
-                settings.min_free_disk_mb * 2**20,
+                self._listener.spool_folder, lambda: self._file_meta(message), settings
             )
         self._decode(primitive)
 
@@ -191,37 +188,43 @@ class _Connection:
         association.acse.send_reject(_REJECTED_PERMANENTLY, _BY_SERVICE_USER, refusal[0])
         association.kill()
 
-    def _store(self, event: Event) -> int | Dataset:
-        """The one place where a failure becomes a DICOM status."""
+    def _store(self, event: Event) -> Dataset:
         request: Any = event.request
-        spool: Spool = request.DataSet
-        try:
-            self._listener.accept(
-                Arrival(
-                    path=spool.finish(),
-                    size=spool.size,
-                    digest=spool.digest.hexdigest(),
-                    sop_class_uid=str(request.AffectedSOPClassUID),
-                    sop_instance_uid=str(request.AffectedSOPInstanceUID),
-                    calling_ae_title=self._association.requestor.ae_title,
-                    connection=self._name,
-                )
-            )
-        except Exception as error:
-            cause = error.strerror if isinstance(error, OSError) else None
-            log.error(
-                "refused an object: %s", cause or "it could not be recorded", exc_info=not cause
-            )
-            status = Dataset()
-            status.Status = _OUT_OF_RESOURCES
-            status.ErrorComment = (cause or "the object could not be recorded; try again")[:64]
-            return status
-        finally:
-            spool.discard()
-            self._spools.discard(spool)
-        return _SUCCESS
+        caller = self._association.requestor.ae_title
+        status = store_spooled(request.DataSet, event, caller, self._name, self._listener.accept)
+        self._spools.discard(request.DataSet)
+        return status
 
     def _close(self, event: Event) -> None:
         for spool in list(self._spools):
             spool.discard()
         self._listener.closed(self._name)
+
+
+def store_spooled(
+    spool: Spool, event: Event, caller: str, connection: str, accept: Callable[[Arrival], None]
+) -> Dataset:
+    """The one place where a failure becomes a DICOM status."""
+    request: Any = event.request
+    status = Dataset()
+    try:
+        accept(
+            Arrival(
+                path=spool.finish(),
+                size=spool.size,
+                digest=spool.digest.hexdigest(),
+                sop_class_uid=str(request.AffectedSOPClassUID),
+                sop_instance_uid=str(request.AffectedSOPInstanceUID),
+                calling_ae_title=caller,
+                connection=connection,
+            )
+        )
+        status.Status = _SUCCESS
+    except Exception as error:
+        cause = error.strerror if isinstance(error, OSError) else None
+        log.error("refused an object: %s", cause or "it could not be recorded", exc_info=not cause)
+        status.Status = _OUT_OF_RESOURCES
+        status.ErrorComment = (cause or "the object could not be recorded; try again")[:64]
+    finally:
+        spool.discard()
+    return status

@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from pydicom import Dataset, uid
 from pynetdicom import AE, Association, build_context, evt
@@ -11,6 +12,7 @@ from pynetdicom.presentation import PresentationContext
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 
 from dicom_worker.errors import DicomWorkerError
+from dicom_worker.network.listener import MAX_PDU
 from dicom_worker.settings import Destination, Settings
 
 _CONNECT_SECONDS = 5
@@ -27,7 +29,10 @@ class RefusedError(DicomWorkerError):
 
 @contextmanager
 def associate(
-    settings: Settings, peer: Destination, contexts: Sequence[PresentationContext]
+    settings: Settings,
+    peer: Destination,
+    contexts: Sequence[PresentationContext],
+    roles: Sequence[Any] = (),
 ) -> Iterator[Association]:
     ae = AE(settings.ae_title)
     ae.connection_timeout = _CONNECT_SECONDS
@@ -38,6 +43,8 @@ def associate(
             peer.port,
             list(contexts),
             peer.ae_title,
+            max_pdu=MAX_PDU,
+            ext_neg=list(roles),
             evt_handlers=[(evt.EVT_CONN_OPEN, _tune_socket)],
         )
     except OSError as error:

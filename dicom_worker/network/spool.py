@@ -14,6 +14,8 @@ from typing import Any, BinaryIO
 from pydicom.dataset import FileMetaDataset
 from pydicom.filewriter import write_file_meta_info
 
+from dicom_worker.settings import Settings
+
 _CHECK_DISK_EVERY = 32 * 2**20
 
 
@@ -25,15 +27,10 @@ class Spool(io.BytesIO):
     """
 
     def __init__(
-        self,
-        folder: Path,
-        file_meta: Callable[[], FileMetaDataset],
-        max_bytes: float,
-        min_free_bytes: float,
+        self, folder: Path, file_meta: Callable[[], FileMetaDataset], settings: Settings
     ) -> None:
         super().__init__()
-        self._folder, self._file_meta = folder, file_meta
-        self._max_bytes, self._min_free_bytes = max_bytes, min_free_bytes
+        self._folder, self._file_meta, self._settings = folder, file_meta, settings
         self._file: BinaryIO | None = None
         self._next_disk_check = 0
         self.path: Path | None = None
@@ -71,11 +68,11 @@ class Spool(io.BytesIO):
             self.path.unlink(missing_ok=True)
 
     def _check_limits(self) -> None:
-        if self.size > self._max_bytes:
+        if self.size > self._settings.max_object_mb * 2**20:
             raise OSError(errno.EFBIG, "the object is larger than max_object_mb")
         if self.size >= self._next_disk_check:
             self._next_disk_check = self.size + _CHECK_DISK_EVERY
-            if shutil.disk_usage(self._folder).free < self._min_free_bytes:
+            if shutil.disk_usage(self._folder).free < self._settings.min_free_disk_mb * 2**20:
                 raise OSError(errno.ENOSPC, "free disk space is below min_free_disk_mb")
 
     def _open(self) -> BinaryIO:

@@ -19,7 +19,7 @@ from dicom_worker.store.tables import (
     Study,
 )
 
-PENDING = "pending"
+PENDING, WITHDRAWN = "pending", "withdrawn"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +44,7 @@ def _report_state() -> ColumnElement[str]:
         (Study.state != State.DONE, PENDING),
         (~exists(of_study), "none: nothing to measure"),
         (exists(deliveries.where(Delivery.due_at.is_not(None))), "undelivered"),
-        (exists(deliveries), "delivered"),
+        (exists(deliveries.where(Delivery.state == State.DONE)), "delivered"),
         else_="not sent",
     )
 
@@ -52,7 +52,10 @@ def _report_state() -> ColumnElement[str]:
 def _results(wanted: ResultFilter) -> Select[*tuple[Any, ...]]:
     kind = func.coalesce(StoredResult.kind, Scan.kind)
     eye = case((StoredResult.id.is_(None), Scan.laterality), else_=StoredResult.laterality)
-    status = func.coalesce(StoredResult.status, PENDING)
+    status = case(
+        (Scan.withdrawn_at.is_not(None), WITHDRAWN),
+        else_=func.coalesce(StoredResult.status, PENDING),
+    )
     first_instance = (
         select(Instance.sop_instance_uid)
         .where(Instance.scan_id == Scan.id)
@@ -87,7 +90,12 @@ def _results(wanted: ResultFilter) -> Select[*tuple[Any, ...]]:
         # A result is out of date from the moment that more slices of its scan arrive.
         .outerjoin(
             StoredResult,
-            and_(StoredResult.scan_id == Scan.id, StoredResult.is_current, Scan.due_at.is_(None)),
+            and_(
+                StoredResult.scan_id == Scan.id,
+                StoredResult.is_current,
+                Scan.due_at.is_(None),
+                Scan.withdrawn_at.is_(None),
+            ),
         )
         .order_by(Scan.id.desc())
     )

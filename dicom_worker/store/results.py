@@ -3,8 +3,16 @@
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
-from dicom_worker.analysis.records import Direction, Flag, Kind, Laterality, Result, Status
-from dicom_worker.analysis.study import Examined, Source, View, headline_ratio
+from dicom_worker.analysis.records import (
+    Direction,
+    Flag,
+    Kind,
+    Laterality,
+    Result,
+    Status,
+    headline_ratio,
+)
+from dicom_worker.analysis.study import Examined, Source, View
 from dicom_worker.store.tables import Preview, Scan, StoredResult, Study
 
 
@@ -18,11 +26,12 @@ def save_result(session: Session, scan_id: int, examined: Examined) -> None:
             laterality=result.laterality,
             status=result.status,
             reason=result.reason,
-            cdr=result.measurements.get(headline_ratio(result)),
+            cdr=result.measurements.get(headline_ratio(result.measurements)),
             measurements=dict(result.measurements),
             flag=result.flag,
             flag_reasons=list(result.flag_reasons),
             model_version=result.model_version,
+            pattern=examined.pattern,
             drawing={
                 "outlines": result.outlines,
                 "rim_profile": result.rim_profile,
@@ -41,7 +50,7 @@ def examined_in_study(session: Session, study_uid: str) -> list[Examined]:
     return [load_examined(scan) for scan in session.scalars(scans)]
 
 
-def load_examined(scan: Scan) -> Examined:
+def load_examined(scan: Scan, *, with_views: bool = True) -> Examined:
     stored = scan.result
     assert stored
     drawing = stored.drawing
@@ -68,7 +77,12 @@ def load_examined(scan: Scan) -> Examined:
             direction=Direction(drawing["direction"]) if drawing["direction"] else None,
             model_version=stored.model_version,
         ),
-        views=[View(name=p.name, box=tuple(p.box), jpeg=p.jpeg) for p in stored.previews],
+        views=[
+            View(name=p.name, box=tuple(p.box), jpeg=p.jpeg)
+            for p in (stored.previews if with_views else ())
+        ],
+        device=scan.device,
+        pattern=stored.pattern,
         key_source=drawing["key_source"],
         key_frame=drawing["key_frame"],
     )

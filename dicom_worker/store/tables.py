@@ -59,6 +59,7 @@ class State(StrEnum):
     RUNNING = "running"
     DONE = "done"
     FAILED = "failed"
+    CANCELLED = "cancelled"
 
 
 class Work(Base):
@@ -97,6 +98,8 @@ class Study(Work):
     quiet_at: Mapped[datetime]
     conflict: Mapped[str | None]
     headline: Mapped[str | None]
+    may_send: Mapped[bool] = mapped_column(default=False)
+    """False while it holds only past work, which must not flood old records with flags."""
 
     scans: Mapped[list["Scan"]] = relationship(back_populates="study", order_by="Scan.id")
     reports: Mapped[list["Report"]] = relationship(
@@ -127,6 +130,9 @@ class Scan(Work):
     laterality: Mapped[str | None]
     device: Mapped[str]
     calling_ae_title: Mapped[str]
+    is_backfill: Mapped[bool] = mapped_column(default=False)
+    """Fetched or reprocessed, so it waits for live scans."""
+    withdrawn_at: Mapped[datetime | None]
     conflict: Mapped[str | None]
     received_at: Mapped[datetime] = mapped_column(default=now)
 
@@ -173,6 +179,7 @@ class StoredResult(Base):
     flag: Mapped[str | None]
     flag_reasons: Mapped[list[Any]]
     model_version: Mapped[str | None]
+    pattern: Mapped[str]
     drawing: Mapped[dict[str, Any]] = mapped_column(deferred=True)
     """The outlines and the rim profile, and the frame that they belong to."""
 
@@ -198,6 +205,8 @@ class Report(Base):
     revision: Mapped[int]
     created_at: Mapped[datetime] = mapped_column(default=now)
     headline: Mapped[str]
+    is_sent: Mapped[bool]
+    """It was put in the outbox."""
     fingerprint: Mapped[str]
     """Of the findings and the measurable images. While it is the same, no revision is due."""
 
@@ -233,3 +242,13 @@ class Delivery(Work):
     was_refused: Mapped[bool] = mapped_column(default=False)
 
     object: Mapped[ReportObject] = relationship(back_populates="deliveries")
+
+
+class Fetch(Base):
+    """A series that `fetch` has asked a PACS for."""
+
+    __tablename__ = "fetches"
+
+    series_uid: Mapped[str] = mapped_column(primary_key=True)
+    may_send: Mapped[bool]
+    finished_at: Mapped[datetime | None]

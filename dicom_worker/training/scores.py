@@ -1,6 +1,5 @@
 """How far one result is from the experts' labels."""
 
-import cv2
 import numpy as np
 from scipy.spatial import KDTree
 from skimage.measure import find_contours
@@ -8,13 +7,12 @@ from skimage.measure import find_contours
 from dicom_worker.analysis import geometry
 from dicom_worker.analysis.arrays import Mask, Points
 from dicom_worker.analysis.oct.measure import PAPER_PLANE_UM, Section
-from dicom_worker.analysis.records import Outline, Result
+from dicom_worker.analysis.records import Result
 from dicom_worker.training.b_scans import LabelledBScan, labelled_columns, under
 from dicom_worker.training.photographs import LabelledPhotograph
 
 _UNINFORMED_CDR = 0.5
 """A refusal is scored as if it had guessed this."""
-_SUBPIXEL_BITS = 4
 
 
 def photograph_scores(
@@ -23,7 +21,7 @@ def photograph_scores(
     scores: dict[str, float] = {}
     truths = expert_masks(photograph)
     for name, truth in truths.items():
-        found = _filled(result.outlines.get(name), truth.shape)
+        found = geometry.filled(np.array(result.outlines.get(name, ())), truth.shape)
         scores |= {f"{name}_{measure}": value for measure, value in overlap(found, truth).items()}
     if "disc" in truths:
         scores["wrong_place"] = bool(result.flag) and scores["disc_dice"] < 0.5
@@ -61,19 +59,6 @@ def overlap(found: Mask, truth: Mask) -> dict[str, float]:
         "specificity": 1 - extra / max(truth.size - hits - missed, 1),
         "accuracy": 1 - (extra + missed) / truth.size,
     }
-
-
-def _filled(outline: Outline | None, shape: tuple[int, ...]) -> Mask:
-    canvas = np.zeros(shape, np.uint8)
-    if outline:
-        # fillPoly also paints the pixels that the edge passes through, half a pixel too many.
-        points = np.array(outline)
-        outward = points - geometry.centre_of(points)
-        points -= 0.5 * outward / np.hypot(*outward.T)[:, None]
-        cv2.fillPoly(
-            canvas, [(points * 2**_SUBPIXEL_BITS).round().astype(np.int32)], 1, shift=_SUBPIXEL_BITS
-        )
-    return canvas > 0
 
 
 def b_scan_scores(labelled: LabelledBScan, result: Result) -> dict[str, float]:

@@ -9,6 +9,13 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "fetches",
+        sa.Column("series_uid", sa.Text(), nullable=False),
+        sa.Column("may_send", sa.Boolean(), nullable=False),
+        sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("series_uid", name="pk_fetches"),
+    )
+    op.create_table(
         "studies",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("key", sa.Text(), nullable=False),
@@ -23,6 +30,7 @@ def upgrade() -> None:
         sa.Column("quiet_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("conflict", sa.Text(), nullable=True),
         sa.Column("headline", sa.Text(), nullable=True),
+        sa.Column("may_send", sa.Boolean(), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("due_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("holder", sa.Text(), nullable=True),
@@ -46,6 +54,7 @@ def upgrade() -> None:
         sa.Column("revision", sa.Integer(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("headline", sa.Text(), nullable=False),
+        sa.Column("is_sent", sa.Boolean(), nullable=False),
         sa.Column("fingerprint", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(
             ["study_id"], ["studies.id"], name="fk_reports_study_id", ondelete="CASCADE"
@@ -64,6 +73,8 @@ def upgrade() -> None:
         sa.Column("laterality", sa.Text(), nullable=True),
         sa.Column("device", sa.Text(), nullable=False),
         sa.Column("calling_ae_title", sa.Text(), nullable=False),
+        sa.Column("is_backfill", sa.Boolean(), nullable=False),
+        sa.Column("withdrawn_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("conflict", sa.Text(), nullable=True),
         sa.Column("received_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
@@ -140,6 +151,7 @@ def upgrade() -> None:
         sa.Column("flag", sa.Text(), nullable=True),
         sa.Column("flag_reasons", sa.JSON(), nullable=False),
         sa.Column("model_version", sa.Text(), nullable=True),
+        sa.Column("pattern", sa.Text(), nullable=False),
         sa.Column("drawing", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(
             ["scan_id"], ["scans.id"], name="fk_results_scan_id", ondelete="CASCADE"

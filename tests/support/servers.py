@@ -1,15 +1,20 @@
 """Real PostgreSQL and Redis on loopback."""
 
+import ctypes
+import json
 import os
 import shutil
 import subprocess
 import tempfile
+import urllib.request
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
 
-from tests.support.needs import program
+from dicom_worker.settings import Destination
+from tests.support.needs import missing, program
 from tests.support.processes import free_port, is_listening, wait_until
 
 
@@ -65,3 +70,64 @@ class Redis:
     def stop(self):
         self._process.kill()
         self._process.wait()
+
+
+@contextmanager
+def private_network():
+    """Moves this thread, and what it starts, into a network that has only loopback."""
+    libc, new_network = ctypes.CDLL(None), 0x40000000
+    if not hasattr(libc, "unshare"):
+        missing("Linux, for a network namespace")
+    with Path("/proc/thread-self/ns/net").open() as home:
+        if libc.unshare(new_network):
+            missing("root, for a network namespace")
+        try:
+            subprocess.run([program("ip"), "link", "set", "lo", "up"], check=True)
+            yield
+        finally:
+            libc.setns(home.fileno(), new_network)
+
+
+class Orthanc:
+    """It listens on every address, so start it in a `private_network`."""
+
+    def __init__(self, folder):
+        folder.mkdir()
+        self._http_port, port = free_port(), free_port()
+        self.destination = Destination(ae_title="ORTHANC", host="127.0.0.1", port=port)
+        config = {
+            "StorageDirectory": str(folder),
+            "HttpPort": self._http_port,
+            "RemoteAccessAllowed": False,
+            "DicomAet": "ORTHANC",
+            "DicomPort": port,
+            "DicomModalities": {"node": ["GLAUCOMA", "127.0.0.1", 1]},
+        }
+        (folder / "config.json").write_text(json.dumps(config))
+        command = [program("Orthanc"), folder / "config.json"]
+        environment = os.environ | {"TCP_NODELAY": "1"}
+        self._process = subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)
+
+    def __enter__(self):
+        wait_until(lambda: is_listening(self._http_port), what="Orthanc")
+        return self
+
+    def __exit__(self, *_):
+        self._process.kill()
+        self._process.wait()
+
+    def call(self, method, path, body=None):
+        url = f"http://127.0.0.1:{self._http_port}{path}"
+        with urllib.request.urlopen(
+            urllib.request.Request(url, body and json.dumps(body).encode(), method=method)
+        ) as answer:
+            return json.loads(answer.read() or "null")
+
+    def modalities(self):
+        return {
+            study["MainDicomTags"]["StudyInstanceUID"]: sorted(
+                self.call("GET", f"/series/{series}")["MainDicomTags"]["Modality"]
+                for series in study["Series"]
+            )
+            for study in self.call("GET", "/studies?expand")
+        }

@@ -14,9 +14,9 @@ from dicom_worker.errors import UngradableError
 _AXIAL_UM, _LATERAL_UM = (0.5, 25), (1, 80)
 _DEPTH_MM, _WIDTH_MM = (0.6, 13), (1.5, 26)
 _DISC_UM = (800, 5000)
-_CLEAR_RETINA = 0.4
+_CLEAR_RETINA = 0.25
 _CERTAIN_DISC = 0.8
-_SWOLLEN_UM = 700
+_HIGH_DISC_UM, _BULGE_UM, _BESIDE_DISC_UM = 550, 200, 900
 _AT_THE_TOP_UM = 15
 
 NO_RETINA = "the retinal layers cannot be made out (a blink, or too little signal); scan again"
@@ -91,10 +91,10 @@ def check_disc(widest: Section) -> None:
             f"the opening in the RPE is {widest.disc_um / 1000:.1f} mm wide, which no disc is; "
             "scan again through the disc's centre, and check the spacing"
         )
-    # Averaged over distance, not over points, so that a steep wall does not count for more.
-    across = widest.along_um[widest.in_disc]
-    height = np.trapezoid(widest.height_um[widest.in_disc], across) / widest.disc_um
-    if height > _SWOLLEN_UM:
+    height = widest.height_at(np.linspace(0, widest.disc_um, 50)).mean()
+    # A crowded disc is high too, but it is level with the retina around it.
+    beside = widest.height_at(np.array([-_BESIDE_DISC_UM, widest.disc_um + _BESIDE_DISC_UM])).mean()
+    if height > _HIGH_DISC_UM and height - beside > _BULGE_UM:
         raise UngradableError(
             f"the disc looks swollen (on average {height:.0f} um above the RPE ends), "
             "so it has no cup to measure; it needs review by a clinician"

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from dicom_worker.analysis.arrays import Floats, Points
+from dicom_worker.analysis.arrays import Floats, Mask, Points
 
 PAPER_PLANE_UM = 150
 
@@ -38,8 +38,11 @@ class Section:
         )
 
     @property
-    def in_disc(self) -> np.typing.NDArray[np.bool_]:
+    def in_disc(self) -> Mask:
         return (self.along_um >= 0) & (self.along_um <= self.disc_um)
+
+    def height_at(self, along_um: Floats) -> Floats:
+        return np.interp(along_um, np.maximum.accumulate(self.along_um), self.height_um)
 
     def cup(self, plane_um: float) -> tuple[float, float] | None:
         """Where the cup starts and ends along the plane. It never passes the disc's margins."""

@@ -44,7 +44,7 @@ class Phantom:
 
     def from_disc_centre(self, x_um: Floats, y_um: Floats) -> Floats:
         """Equal to half of `disc_um` all along the disc's margin."""
-        return np.hypot(x_um, y_um / self.disc_aspect)
+        return np.asarray(np.hypot(x_um, y_um / self.disc_aspect))
 
     def thickness_um(self, x_um: Floats, y_um: Floats) -> Floats:
         """The ILM's height above the level of the RPE, anywhere in the eye."""
@@ -86,13 +86,13 @@ class Phantom:
     @property
     def rpe(self) -> Points:
         points = np.column_stack([np.arange(self.columns), self._rpe_um / self.axial_um])
-        return points[~self._in_disc]
+        return points.compress(~self._in_disc, axis=0)
 
     @property
     def disc_margins(self) -> Points:
         """The two ends of the RPE; no points for a macula."""
         gaps = np.flatnonzero(np.diff(self.rpe[:, 0]) > 1)
-        return self.rpe[np.concatenate([gaps, gaps + 1])]
+        return np.asarray(self.rpe[np.concatenate([gaps, gaps + 1])])
 
     def draw(self) -> Pixels:
         random = np.random.default_rng(self.seed)

@@ -6,7 +6,7 @@ import numpy as np
 from dicom_worker.analysis.arrays import Mask, Pixels
 
 _WINDOW_SIGMA = 1.5
-_KEPT_SHARE = 0.2
+_KEPT_SHARE = 0.3
 
 
 def candidates(grid: Pixels) -> Mask:

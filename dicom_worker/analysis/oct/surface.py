@@ -74,7 +74,7 @@ def _interpolate(cuts: list[Cut], grid: Points) -> Floats:
     for cut in cuts:
         section = cut.section
         along = np.arange(-_BEYOND_MARGIN_UM, section.disc_um + _BEYOND_MARGIN_UM, _GRID_UM)
-        height = np.interp(along, np.maximum.accumulate(section.along_um), section.height_um)
+        height = section.height_at(along)
         columns = [height]
         for plane in (PAPER_PLANE_UM, 0):
             # The cut's own cup decides the sign; clipped, a steep wall cannot drag the edge.

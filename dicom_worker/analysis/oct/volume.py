@@ -128,6 +128,8 @@ def _measure_cuts(
     """`offsets` are a cube's frame positions; a radial set has none."""
     _widest(frames)
     ends = {f.number: _on_retina(f, lines, f.section.margins) for f in frames if f.section}
+    if sum(frame.refusal == b_scan.CUT_DISC for frame in frames) > len(ends):
+        raise UngradableError(b_scan.CUT_DISC)
     if len(ends) < _FEWEST_CUTS:
         raise UngradableError(
             f"only {len(ends)} of the frames show the whole width of the disc, which is too few "

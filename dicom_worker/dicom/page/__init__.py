@@ -1,0 +1,1 @@
+"""The one-page summary that a clinician reads."""

@@ -1,0 +1,176 @@
+"""Lays the page out: who, the headline, then the two eyes side by side."""
+
+from collections.abc import Iterator, Mapping
+
+from PIL import Image
+from pydicom.valuerep import PersonName
+
+from dicom_worker.analysis.fonts import can_draw
+from dicom_worker.analysis.pictures import outlined
+from dicom_worker.analysis.records import Flag, Kind, Laterality, Result, headline_ratio
+from dicom_worker.analysis.study import DISCLAIMER, EYE_NAMES, EyeFinding, Headline, StudyFindings
+from dicom_worker.dicom.derived import Revision
+from dicom_worker.dicom.page import plots
+from dicom_worker.dicom.page.column import ALERT, CALM, CAUTION, FAINT, PAPER, Column
+
+WIDTH, _MARGIN, _GUTTER = 1500, 36, 36
+_PHOTOGRAPH, _B_SCAN_HEIGHT, _MAP = 340, 290, 190
+_MOST_UNKNOWN_EYES = 4
+_LEGEND = "Green: disc, or the plane 150 µm above the RPE ends. Blue: cup. Yellow: ILM. Red: RPE."
+_HEADLINES = {
+    Headline.GLAUCOMA_SUSPECT: ("GLAUCOMA SUSPECT", ALERT),
+    Headline.INCOMPLETE: ("INCOMPLETE", CAUTION),
+    Headline.NOT_FLAGGED: ("NOT FLAGGED", CALM),
+    Headline.WITHDRAWN: ("WITHDRAWN", CAUTION),
+}
+_FLAGS = {
+    Flag.GLAUCOMA_SUSPECT: ("Glaucoma suspect", ALERT),
+    Flag.NOT_FLAGGED: ("Not flagged", CALM),
+    None: ("Not measured", CAUTION),
+}
+_NUMBERS = {
+    "horizontal_cdr": ("Horizontal CDR", "{:.2f}"),
+    "area_cdr": ("Area CDR", "{:.2f}"),
+    "cdr_at_rpe_level": ("CDR at the RPE ends", "{:.2f}"),
+    "vertical_cdr_at_rpe_level": ("Vertical CDR at the RPE ends", "{:.2f}"),
+    "disc_diameter_um": ("Between the RPE ends", "{:.0f} µm"),
+    "disc_area_mm2": ("Disc area", "{:.2f} mm²"),
+    "rim_area_mm2": ("Rim area", "{:.2f} mm²"),
+    "cup_volume_mm3": ("Cup volume", "{:.3f} mm³"),
+    "bmo_mrw_um": ("BMO minimum rim width", "{:.0f} µm"),
+    "ddls_stage": ("DDLS stage", "{:.0f}"),
+    "quality_score": ("Image quality", "{:.0f} / 100"),
+}
+
+
+def summary_page(findings: StudyFindings, revision: Revision) -> Image.Image:
+    by_side = {
+        side: [e for e in findings.eyes if e.result.laterality is side]
+        for side in (*Laterality, None)
+    }
+    unknown = by_side[None][:_MOST_UNKNOWN_EYES]
+    tallest = max(len(by_side[side]) for side in Laterality) + (len(unknown) + 1) // 2
+    page = Image.new("RGB", (WIDTH, 700 + 30 * len(findings.reasons) + 1300 * tallest), PAPER)
+    whole = Column(page, _MARGIN, _MARGIN, WIDTH - 2 * _MARGIN)
+    _heading(whole, revision)
+    words, fill = _HEADLINES[findings.headline]
+    whole.band(words, "", fill, 30)
+    for reason in findings.remarks:
+        whole.text(reason, 21)
+    whole.y += 14
+
+    # The right eye is on the left, as the patient faces the reader.
+    rows: list[list[EyeFinding | Laterality]] = []
+    for kind in (*Kind, None):
+        pair = [
+            next((e for e in by_side[side] if e.result.kind is kind), side) for side in Laterality
+        ]
+        rows += [pair] if any(isinstance(each, EyeFinding) for each in pair) else []
+    rows += [[*unknown[n : n + 2]] for n in range(0, len(unknown), 2)]
+    half = (whole.width - _GUTTER) // 2
+    for row in rows:
+        columns = [whole.beside(n * (half + _GUTTER), half) for n in range(len(row))]
+        for column, eye in zip(columns, row, strict=True):
+            if isinstance(eye, EyeFinding):
+                _eye(column, eye)
+            else:
+                column.band(EYE_NAMES[eye].capitalize(), "Not received", CALM, 22)
+        whole.y = max(column.y for column in columns) + 14
+    if more := len(by_side[None]) - len(unknown):
+        whole.text(f"{more} more images of unknown laterality are in the structured report.")
+    whole.rule()
+    whole.text(DISCLAIMER, 18, bold=True)
+    if versions := sorted(
+        {e.result.model_version for e in findings.eyes if e.result.model_version}
+    ):
+        whole.text(f"{_LEGEND} dicom-worker {', '.join(versions)}", 16, FAINT)
+    return page.crop((0, 0, WIDTH, whole.y + _MARGIN))
+
+
+def _heading(column: Column, revision: Revision) -> None:
+    def day(keyword: str) -> str:
+        text = revision.attributes[keyword]
+        return f"{text[:4]}-{text[4:6]}-{text[6:]}" if text else "unknown"
+
+    column.beside(0).pair("", revision.label.capitalize())
+    column.text("Optic disc report", 20, FAINT)
+    name = PersonName(revision.attributes["PatientName"])
+    shown = ", ".join(
+        filter(None, (name.family_name, f"{name.given_name} {name.middle_name}".strip()))
+    )
+    column.text(shown[:80] if shown and can_draw(shown) else "Name: see the record", 30, bold=True)
+    facts = {
+        "Patient id": revision.attributes["PatientID"][:64] or "none",
+        "Born": day("PatientBirthDate"),
+        "Study": day("StudyDate"),
+        "Accession": revision.attributes["AccessionNumber"][:64] or "none",
+    }
+    column.text("  ·  ".join(f"{name} {value}" for name, value in facts.items()), 20)
+    column.y += 12
+
+
+def _eye(column: Column, eye: EyeFinding) -> None:
+    result, views = eye.result, {view.name: view for view in eye.scans[0].views}
+    column.band(eye.title, *_FLAGS[result.flag], 22)
+    inset, picture = 0, None
+    if "b_scan" in views:
+        column.image(outlined(views["b_scan"], result.outlines, (column.width, _B_SCAN_HEIGHT)))
+        picture = plots.disc_map(result.outlines, _MAP) if "disc" in result.outlines else None
+    elif view := views.get("disc") or views.get("whole"):
+        width, height = view.box[2] - view.box[0], view.box[3] - view.box[1]
+        size = [max(_PHOTOGRAPH * side // max(width, height), 1) for side in (width, height)]
+        picture = outlined(view, result.outlines, (size[0], size[1]))
+    if picture:
+        inset = picture.width + 24
+    figures = column.beside(inset)
+    if picture:
+        column.image(picture)
+    if result.flag:
+        key = headline_ratio(result.measurements)
+        name = "Vertical CDR" if key == "vertical_cdr" else "CDR in this B-scan"
+        figures.pair(
+            name + (" at 150 µm" if result.kind is Kind.OCT else ""),
+            f"{result.measurements[key]:.2f}",
+            34,
+            bold=True,
+        )
+        for name, value in _numbers(result):
+            figures.pair(name, value)
+    else:
+        figures.text(_sentence(result.reason or ""), 21)
+    column.y = max(column.y, figures.y + 6)
+    if result.rim_profile:
+        plots.rim_profile(column, result)
+    if eye.history and eye.date:
+        key = headline_ratio(result.measurements)
+        plots.trend(
+            column,
+            [
+                *((e.date, e.measurements[key]) for e in eye.history),
+                (eye.date, result.measurements[key]),
+            ],
+        )
+    others = [f"The best of {len(eye.scans)} images is shown."] if len(eye.scans) > 1 else []
+    for remark in (*result.flag_reasons, *eye.caveats, *others):
+        column.text(_sentence(remark), 18)
+
+
+def _numbers(result: Result) -> Iterator[tuple[str, str]]:
+    found: Mapping[str, float] = result.measurements
+    if "vertical_cdr_low" in found:
+        yield "90% interval", f"{found['vertical_cdr_low']:.2f} to {found['vertical_cdr_high']:.2f}"
+    yield from (
+        (name, form.format(found[key])) for key, (name, form) in _NUMBERS.items() if key in found
+    )
+    if "narrowest_rim_ratio" in found:
+        yield (
+            "Narrowest rim",
+            f"{found['narrowest_rim_ratio']:.2f} at {found['narrowest_rim_clock_hour']} o'clock",
+        )
+        yield "Notch", f"at {found['notch_clock_hour']} o'clock" if found["notch"] else "none seen"
+    if "isnt_rule_holds" in found:
+        yield "ISNT rule", "holds" if found["isnt_rule_holds"] else "does not hold"
+
+
+def _sentence(text: str) -> str:
+    return text[:1].upper() + text[1:].rstrip(".") + "."

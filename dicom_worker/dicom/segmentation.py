@@ -1,0 +1,54 @@
+"""Disc and cup as a DICOM Segmentation of each photograph that speaks for an eye."""
+
+from collections.abc import Iterator
+
+import highdicom as hd
+import numpy as np
+from pydicom import Dataset
+from pydicom.sr.codedict import codes as standard
+
+from dicom_worker import __version__
+from dicom_worker.analysis.geometry import filled
+from dicom_worker.analysis.records import Kind
+from dicom_worker.analysis.study import StudyFindings
+from dicom_worker.dicom import codes
+from dicom_worker.dicom.derived import Revision
+
+
+def segmentations(findings: StudyFindings, revision: Revision) -> Iterator[Dataset]:
+    for eye in findings.eyes:
+        scan, result = eye.scans[0], eye.result
+        if result.kind is not Kind.FUNDUS or not result.flag:
+            continue
+        source = revision.stand_in(scan.sources[0])
+        source.Modality, source.NumberOfFrames = "OP", 1
+        _, _, source.Columns, source.Rows = next(
+            view.box for view in scan.views if view.name == "whole"
+        )
+        algorithm = hd.AlgorithmIdentificationSequence(
+            "FEDS-Net", standard.cid7162.ArtificialIntelligence, result.model_version or __version__
+        )
+        parts = {"disc": codes.OPTIC_NERVE_HEAD, "cup": codes.OPTIC_CUP}
+        masks = [
+            filled(np.array(result.outlines[name]), (source.Rows, source.Columns)) for name in parts
+        ]
+        yield hd.seg.Segmentation(
+            source_images=[source],
+            pixel_array=np.dstack(masks)[None],
+            segmentation_type="BINARY",
+            segment_descriptions=[
+                hd.seg.SegmentDescription(
+                    number,
+                    f"Optic {name}",
+                    standard.SCT.AnatomicalStructure,
+                    code,
+                    "AUTOMATIC",
+                    algorithm,
+                )
+                for number, (name, code) in enumerate(parts.items(), 1)
+            ],
+            device_serial_number=__version__,
+            content_label="OPTIC_DISC",
+            content_description=eye.title,
+            **revision.new_series("Optic disc outlines", 3),
+        )
