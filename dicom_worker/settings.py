@@ -51,6 +51,11 @@ class Form(StrEnum):
     SEG = "seg"
 
 
+class Role(StrEnum):
+    VIEWER = "viewer"
+    ADMIN = "admin"
+
+
 DEFAULT_FORMS = frozenset({Form.SR, Form.SUMMARY})
 
 
@@ -61,6 +66,7 @@ class Destination(_Table):
     host: str
     port: Annotated[Port, Field(gt=0)]
     objects: Annotated[frozenset[Form], Field(min_length=1)] = DEFAULT_FORMS
+    tls: bool = False
 
     @model_validator(mode="before")
     @classmethod
@@ -145,6 +151,11 @@ class Settings(BaseSettings):
     web_host: str = "127.0.0.1"
     web_port: Port = 8080
 
+    require_tls: bool = False
+    tls_cert_file: Path | None = None
+    tls_key_file: Path | None = None
+    tls_ca_file: Path | None = None
+
     device: str = "auto"
     models_dir: Path | None = None
     fundus_cdr_threshold: Ratio = Thresholds.fundus_cdr
@@ -152,6 +163,7 @@ class Settings(BaseSettings):
     oct_flag_plane_um: Annotated[Literal[0, 150], BeforeValidator(int)] = 0
     asymmetry_threshold: Ratio = Thresholds.asymmetry
 
+    retention_days: Annotated[float, Field(ge=0, le=36_500)] = 30
     max_object_mb: Positive = 2048
     max_associations: Annotated[int, Field(ge=1)] = 50
     idle_seconds: Positive = 120
@@ -166,9 +178,17 @@ class Settings(BaseSettings):
         return (init_settings,)
 
     @model_validator(mode="after")
-    def _destinations_differ(self) -> Self:
+    def _is_consistent(self) -> Self:
         if len({each.address for each in self.destination}) < len(self.destination):
             raise ValueError("a destination is listed twice")
+        uses_tls = self.require_tls or any(
+            peer and peer.tls for peer in (*self.destination, self.pacs)
+        )
+        files = (self.tls_cert_file, self.tls_key_file, self.tls_ca_file)
+        if uses_tls and not all(files):
+            raise ValueError("TLS needs tls_cert_file, tls_key_file and tls_ca_file")
+        if any(files) and not uses_tls:
+            raise ValueError("the TLS files are unused; set require_tls, or tls on a destination")
         return self
 
     @property

@@ -23,7 +23,6 @@ COLOURS: dict[str, Colour] = {
     "cup_margins": (110, 215, 255),
     "disc_margins": (120, 255, 140),
 }
-_ON_PHOTOGRAPH = ("disc", "cup")
 _DISC_VIEW_SIZE = 512
 _SUBPIXEL_BITS = 4
 _EDGE = (0, 0, 0)
@@ -40,7 +39,7 @@ def outlined(
 
 def draw_outlines(image: Image.Image, view: View, outlines: Mapping[str, Outline]) -> None:
     for name, outline in outlines.items():
-        if (name in _ON_PHOTOGRAPH) != (view.name == "b_scan"):
+        if view.shows(name):
             draw_outline(image, view, name, outline, COLOURS[name])
 
 

@@ -43,6 +43,9 @@ class View:
     box: tuple[int, ...]
     """Left, top, right and bottom in the source's pixels."""
 
+    def shows(self, outline: str) -> bool:
+        return (outline in ("disc", "cup")) != (self.name == "b_scan")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Examined:
@@ -55,6 +58,7 @@ class Examined:
     """Which of the sources `result.frame` and the outlines belong to."""
     key_frame: int | None = None
     """That frame's number within its source, from 1, if the source has several."""
+    result_id: int | None = None
     device: str = ""
     pattern: str = ""
     """Results are compared over time only where device and pattern are the same."""

@@ -6,22 +6,31 @@ from typing import Annotated
 import typer
 
 from dicom_worker import __version__
-from dicom_worker.cli import analyze, demo, fetch, models, operate, results, serve
+from dicom_worker.cli import (
+    analyze,
+    demo,
+    doctor,
+    fetch,
+    models,
+    operate,
+    results,
+    serve,
+    status,
+    users,
+)
 from dicom_worker.errors import DicomWorkerError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command(rich_help_panel="Run")(serve.serve)
-app.command(rich_help_panel="Run")(serve.listen)
-app.command(rich_help_panel="Run")(serve.worker)
-app.command(rich_help_panel="Run")(serve.web)
-app.command(rich_help_panel="Run")(analyze.analyze)
-app.command(rich_help_panel="Run")(demo.demo)
-app.command(rich_help_panel="Operate")(results.results)
-app.command(rich_help_panel="Operate")(fetch.fetch)
-app.command(rich_help_panel="Operate")(operate.withdraw)
+for panel, commands in {
+    "Run": (serve.serve, serve.listen, serve.worker, serve.web, analyze.analyze, demo.demo),
+    "Ask": (results.results, status.status, doctor.doctor),
+    "Operate": (operate.retry, operate.reprocess, fetch.fetch, operate.withdraw, operate.erase),
+    "Models": (models.train, models.evaluate),
+}.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+app.add_typer(users.user, name="user", rich_help_panel="Operate")
 app.add_typer(operate.db, name="db", rich_help_panel="Operate")
-app.command(rich_help_panel="Models")(models.train)
-app.command(rich_help_panel="Models")(models.evaluate)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,12 +1,11 @@
 """`fetch`."""
 
-from datetime import datetime
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-from dicom_worker.cli.options import DAY_FORMATS, STORE, with_settings
+from dicom_worker.cli.options import STORE, Accession, Patient, Since, Until, with_settings
 from dicom_worker.errors import DicomWorkerError
 from dicom_worker.logs import configure_logging
 from dicom_worker.settings import Settings
@@ -20,14 +19,10 @@ class Method(StrEnum):
 @with_settings("pacs", "ae_title", *STORE)
 def fetch(
     settings: Settings,
-    since: Annotated[
-        datetime | None, typer.Option(formats=DAY_FORMATS, help="First study date.")
-    ] = None,
-    until: Annotated[
-        datetime | None, typer.Option(formats=DAY_FORMATS, help="Last study date.")
-    ] = None,
-    patient: Annotated[str | None, typer.Option(help="Patient id.")] = None,
-    accession: Annotated[str | None, typer.Option(help="Accession number.")] = None,
+    since: Since = None,
+    until: Until = None,
+    patient: Patient = None,
+    accession: Accession = None,
     modality: Annotated[
         list[str] | None, typer.Option(show_default="OP, OPT", help="Repeatable.")
     ] = None,

@@ -61,7 +61,7 @@ class Node:
             from dicom_worker.web.server import WebServer
 
             server = WebServer(
-                create_app(settings, context.database, self._parts),
+                create_app(context, self._parts),
                 settings.web_host,
                 settings.web_port,
             )

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -33,7 +34,17 @@ _OPTIONS: dict[str, tuple[Any, str, str]] = {
 STORE = ("data_dir", "database_url")
 ANALYSIS = ("device", "models_dir")
 SERVICE = tuple(name for name in _OPTIONS if name != "pacs")
-DAY_FORMATS = ["%Y-%m-%d", "%Y%m%d"]
+
+_DAY_FORMATS = ["%Y-%m-%d", "%Y%m%d"]
+StudyUid = Annotated[str | None, typer.Argument(help="Study Instance UID.")]
+Patient = Annotated[str | None, typer.Option(help="Patient id.")]
+Accession = Annotated[str | None, typer.Option(help="Accession number.")]
+Since = Annotated[
+    datetime | None, typer.Option(formats=_DAY_FORMATS, metavar="DATE", help="First study date.")
+]
+Until = Annotated[
+    datetime | None, typer.Option(formats=_DAY_FORMATS, metavar="DATE", help="Last study date.")
+]
 
 Command = Callable[..., None]
 

@@ -1,12 +1,8 @@
-"""Rows as a table, JSON or CSV, with what devices and people wrote staying text."""
+"""Tables for a terminal, which what devices and people wrote cannot take control of."""
 
-import csv
-import json
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 from rich import box
 from rich.console import Console
@@ -36,31 +32,3 @@ def print_table(
         table.add_row(*(Text(printable(cell)) for cell in row))
     # Into a pipe or a file nothing is folded, so that grep finds it.
     Console(width=None if sys.stdout.isatty() else 10_000).print(table)
-
-
-def print_json(rows: Iterable[Mapping[str, Any]]) -> None:
-    """One array, a row a line, streamed."""
-    separator = "\n"
-    sys.stdout.write("[")
-    for row in rows:
-        sys.stdout.write(separator + json.dumps(row, default=datetime.isoformat))
-        separator = ",\n"
-    sys.stdout.write("\n]\n")
-
-
-def print_csv(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
-    # With a byte order mark, or a spreadsheet garbles every name that is not ASCII.
-    with open(sys.stdout.fileno(), "w", encoding="utf-8-sig", newline="", closefd=False) as out:
-        writer = csv.writer(out)
-        writer.writerow(columns)
-        writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
-
-
-def _cell(value: object) -> object:
-    if isinstance(value, datetime):
-        return value.isoformat(timespec="seconds")
-    if isinstance(value, list):
-        value = "; ".join(value)
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"
-    return value

@@ -1,18 +1,19 @@
 """`results`."""
 
-from datetime import datetime
+import sys
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from dicom_worker.analysis.records import Flag, Kind, Laterality, Status
-from dicom_worker.cli.options import DAY_FORMATS, STORE, with_settings
-from dicom_worker.cli.output import print_csv, print_json, print_table
+from dicom_worker.cli.options import STORE, Accession, Patient, Since, Until, with_settings
+from dicom_worker.cli.output import print_table
 from dicom_worker.settings import Settings
+from dicom_worker.text import json_chunks
 
 _TABLE_ROWS = 100
-_CSV_MEASUREMENTS = ("vertical_cdr", "horizontal_cdr", "area_cdr")
+
 
 Progress = StrEnum("Progress", [*Status, "pending", "withdrawn"])  # type: ignore[misc]
 
@@ -27,14 +28,10 @@ class Format(StrEnum):
 def results(
     settings: Settings,
     output_format: Annotated[Format, typer.Option("--format")] = Format.TABLE,
-    patient: Annotated[str | None, typer.Option(help="Patient id.")] = None,
-    accession: Annotated[str | None, typer.Option(help="Accession number.")] = None,
-    since: Annotated[
-        datetime | None, typer.Option(formats=DAY_FORMATS, help="First study date.")
-    ] = None,
-    until: Annotated[
-        datetime | None, typer.Option(formats=DAY_FORMATS, help="Last study date.")
-    ] = None,
+    patient: Patient = None,
+    accession: Accession = None,
+    since: Since = None,
+    until: Until = None,
     eye: Annotated[Laterality | None, typer.Option(case_sensitive=False)] = None,
     kind: Kind | None = None,
     flag: Flag | None = None,
@@ -47,7 +44,7 @@ def results(
 ) -> None:
     """List what became of each scan, newest first."""
     from dicom_worker.store.database import Database
-    from dicom_worker.store.queries import RESULT_COLUMNS, ResultFilter, find_results
+    from dicom_worker.store.queries import ResultFilter, find_results, results_as_csv
 
     wanted = ResultFilter(
         patient=patient,
@@ -61,16 +58,14 @@ def results(
         min_cdr=min_cdr,
         max_cdr=max_cdr,
     )
-    with Database.open(settings).read() as session:
-        if output_format is Format.JSON:
-            print_json(find_results(session, wanted, limit))
-        elif output_format is Format.CSV:
-            at = RESULT_COLUMNS.index("measurements")
-            columns = [*RESULT_COLUMNS[:at], *_CSV_MEASUREMENTS, *RESULT_COLUMNS[at + 1 :]]
-            rows = find_results(session, wanted, limit)
-            print_csv(columns, (row["measurements"] | row for row in rows))
-        else:
+    if output_format is Format.TABLE:
+        with Database.open(settings).read() as session:
             _print_table(list(find_results(session, wanted, limit or _TABLE_ROWS + 1)), limit)
+        return
+    with Database.open(settings).read() as session:
+        rows = find_results(session, wanted, limit)
+        chunks = json_chunks(rows) if output_format is Format.JSON else results_as_csv(rows)
+        sys.stdout.buffer.writelines(chunk.encode() for chunk in chunks)
 
 
 def _print_table(rows: list[dict[str, object]], limit: int | None) -> None:

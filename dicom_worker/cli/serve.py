@@ -49,7 +49,7 @@ def _run(
         if listen:
             log.info("listening as %s@%s:%d", settings.ae_title, settings.host, node.port)
         if web:
-            log.info("health at http://%s:%d/health", settings.web_host, node.web_port)
+            log.info("web page at http://%s:%d/", settings.web_host, node.web_port)
         if work:
             addresses = ", ".join(each.address for each in settings.destination)
             log.info("reports go to %s", addresses or "the database only: no --destination is set")

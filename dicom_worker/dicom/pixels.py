@@ -3,11 +3,12 @@
 import io
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 from PIL import Image
 from pydicom import Dataset, dcmread, uid
 from pydicom.encaps import get_frame
-from pydicom.pixels import apply_color_lut, pixel_array
+from pydicom.pixels import pixel_array
 
 from dicom_worker.analysis.arrays import Pixels, to_8_bit
 from dicom_worker.analysis.image_files import check_size
@@ -66,15 +67,37 @@ def read_frame(dataset: Dataset, index: int = 0) -> Pixels:
 
 
 def _decode(dataset: Dataset, index: int) -> Pixels:
-    if dataset.file_meta.TransferSyntaxUID == uid.JPEGBaseline8Bit:
-        # The stream's own markers say whether it holds YCbCr; the header often says it wrongly.
-        frames = count_of(dataset, "NumberOfFrames", 1)
-        stream = get_frame(dataset.PixelData, index, number_of_frames=max(frames, 1))
-        with Image.open(io.BytesIO(stream), formats=("JPEG",)) as image:
-            if image.size != (dataset.Columns, dataset.Rows):
-                raise ValueError("its size is not the one that Rows and Columns give")
-            return np.asarray(image)
+    syntax = dataset.file_meta.TransferSyntaxUID
+    if syntax in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit):
+        return _decode_jpeg(dataset, index)
     pixels = pixel_array(dataset, index=index)
     if text_of(dataset, "PhotometricInterpretation") == "PALETTE COLOR":
-        return apply_color_lut(pixels, dataset)
+        return _through_palette(pixels, dataset)
     return pixels
+
+
+def _decode_jpeg(dataset: Dataset, index: int) -> Pixels:
+    """The stream's own markers say whether it holds YCbCr; the header often says it wrongly."""
+    frames = max(count_of(dataset, "NumberOfFrames", 1), 1)
+    stream = get_frame(dataset.PixelData, index, number_of_frames=frames)
+    if count_of(dataset, "BitsStored") > 8:  # which pydicom has only a GPL decoder for
+        pixels: Pixels = imagecodecs.jpeg8_decode(stream)
+        if not stream.rstrip(b"\0").endswith(b"\xff\xd9"):
+            raise ValueError("the JPEG stream is cut short")
+        return pixels
+    with Image.open(io.BytesIO(stream), formats=("JPEG",)) as image:
+        if image.size != (dataset.Columns, dataset.Rows):
+            raise ValueError("its size is not the one that Rows and Columns give")
+        return np.asarray(image)
+
+
+def _through_palette(pixels: Pixels, dataset: Dataset) -> Pixels:
+    """pydicom's `apply_color_lut` wraps indices above 255 where the entries have 8 bits."""
+    entries, first, _ = dataset.RedPaletteColorLookupTableDescriptor
+    entries = entries or 2**16
+    tables = [
+        dataset[f"{name}PaletteColorLookupTableData"].value for name in ("Red", "Green", "Blue")
+    ]
+    order = "<" if dataset.file_meta.TransferSyntaxUID.is_little_endian else ">"
+    palette = np.column_stack([np.frombuffer(t, f"{order}u{len(t) // entries}") for t in tables])
+    return np.asarray(palette[(pixels.astype(np.int32) - first).clip(0, entries - 1)])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import highdicom as hd
 import numpy as np
-from pydicom import Dataset
+from pydicom import Dataset, uid
 from pydicom.sr.codedict import codes as standard
 
 from dicom_worker import __version__
@@ -21,7 +21,8 @@ def segmentations(findings: StudyFindings, revision: Revision) -> Iterator[Datas
         if result.kind is not Kind.FUNDUS or not result.flag:
             continue
         source = revision.stand_in(scan.sources[0])
-        source.Modality, source.NumberOfFrames = "OP", 1
+        # highdicom takes an ophthalmic photograph for an image with functional groups.
+        source.Modality, source.SOPClassUID = "OP", uid.SecondaryCaptureImageStorage
         _, _, source.Columns, source.Rows = next(
             view.box for view in scan.views if view.name == "whole"
         )
@@ -32,7 +33,7 @@ def segmentations(findings: StudyFindings, revision: Revision) -> Iterator[Datas
         masks = [
             filled(np.array(result.outlines[name]), (source.Rows, source.Columns)) for name in parts
         ]
-        yield hd.seg.Segmentation(
+        segmentation = hd.seg.Segmentation(
             source_images=[source],
             pixel_array=np.dstack(masks)[None],
             segmentation_type="BINARY",
@@ -52,3 +53,7 @@ def segmentations(findings: StudyFindings, revision: Revision) -> Iterator[Datas
             content_description=eye.title,
             **revision.new_series("Optic disc outlines", 3),
         )
+        for element in segmentation.iterall():
+            if element.keyword == "ReferencedSOPClassUID":
+                element.value = scan.sources[0].sop_class_uid
+        yield segmentation

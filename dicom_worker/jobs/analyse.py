@@ -1,13 +1,18 @@
 """The task that measures one scan."""
 
 import logging
+import time
 
+from sqlalchemy.orm import Session
+
+from dicom_worker.analysis.records import Result, headline_ratio
 from dicom_worker.dicom.header import Header
 from dicom_worker.dicom.request import Request
 from dicom_worker.errors import DicomWorkerError
 from dicom_worker.jobs.analysis_process import AnalysisProcess, InterruptedAnalysisError
 from dicom_worker.jobs.broker import COMPOSE
 from dicom_worker.jobs.context import Context
+from dicom_worker.store.counters import count
 from dicom_worker.store.leases import Lease, start_over
 from dicom_worker.store.results import save_result
 from dicom_worker.store.tables import Scan, Study, now
@@ -25,7 +30,7 @@ def analyse(context: Context, process: AnalysisProcess, lease: Lease) -> None:
     request = Request(paths=paths).completed_by(
         header.profile(context.settings.profile, scan.calling_ae_title)
     )
-    error = None
+    error, started = None, time.monotonic()
     if lease.attempt > MAX_ATTEMPTS:
         error = (
             f"gave up after {MAX_ATTEMPTS} attempts: {scan.error or 'each one killed its worker'}"
@@ -44,6 +49,19 @@ def analyse(context: Context, process: AnalysisProcess, lease: Lease) -> None:
         lease.finish(session, error)
         save_result(session, scan.id, examined)
         start_over(study, study.quiet_at)
+        _count(session, scan, examined.result, time.monotonic() - started)
     log.info("scan %d of study %d: %s", scan.id, study.id, examined.result.status)
     if study.quiet_at <= now():
         context.waker.wake(COMPOSE, study.id)
+
+
+def _count(session: Session, scan: Scan, result: Result, seconds: float) -> None:
+    count(session, "stage analysis", amount=seconds)
+    count(session, f"status {result.status}", scan.device)
+    if result.flag and not scan.is_backfill:
+        count(
+            session,
+            f"cdr {result.kind}",
+            scan.device,
+            result.measurements[headline_ratio(result.measurements)],
+        )

@@ -3,21 +3,32 @@
 import hashlib
 import json
 import logging
+import time
 import zlib
 from datetime import datetime, timedelta
 
-from sqlalchemy import exists, func, select
+from sqlalchemy import exists, func, select, update
 from sqlalchemy.orm import Session
 
-from dicom_worker.analysis.study import Source, StudyFindings
+from dicom_worker.analysis.study import Headline, Source, StudyFindings
 from dicom_worker.dicom.derived import Revision, to_bytes
 from dicom_worker.dicom.outputs import report_objects
 from dicom_worker.jobs.broker import delivery_queue
 from dicom_worker.jobs.context import Context
 from dicom_worker.settings import Form
+from dicom_worker.store.counters import count
 from dicom_worker.store.findings import findings_of
 from dicom_worker.store.leases import Lease
-from dicom_worker.store.tables import Delivery, Report, ReportObject, Scan, Sender, Study, now
+from dicom_worker.store.tables import (
+    Delivery,
+    Report,
+    ReportObject,
+    Scan,
+    Sender,
+    StoredResult,
+    Study,
+    now,
+)
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +38,7 @@ _LOOK_AGAIN = timedelta(seconds=30)
 
 
 def compose(context: Context, lease: Lease) -> None:
-    database, settings = context.database, context.settings
+    database, settings, started = context.database, context.settings, time.monotonic()
     if lease.attempt > MAX_ATTEMPTS:
         log.error("study %d: gave up composing its report", lease.id)
         with database.write() as session:
@@ -47,9 +58,15 @@ def compose(context: Context, lease: Lease) -> None:
         lease.finish(
             session, headline=findings.headline if findings.eyes or findings.withdrawn else None
         )
+        of_study = StoredResult.scan_id.in_(select(Scan.id).filter_by(study_id=study.id))
+        speaks = StoredResult.id.in_([eye.scans[0].result_id for eye in findings.eyes])
+        session.execute(update(StoredResult).where(of_study).values(speaks_for_eye=speaks))
         if report is None:
             return
+        is_suspect = findings.headline is Headline.GLAUCOMA_SUSPECT
+        session.execute(update(Study).filter_by(id=study.id).values(urgency=int(is_suspect)))
         session.add(report)
+        count(session, "stage report", amount=time.monotonic() - started)
     log.info("study %d: revision %d composed", study.id, report.revision)
     for each in report.objects:
         for delivery in each.deliveries:

@@ -6,15 +6,25 @@ import zlib
 from datetime import timedelta
 
 from pydicom import dcmread
-from sqlalchemy import Select, select, update
+from sqlalchemy import Select, exists, select, update
 
 from dicom_worker.jobs.broker import delivery_queue
 from dicom_worker.jobs.context import Context
 from dicom_worker.network.sender import RefusedError, UnreachableError, send
 from dicom_worker.settings import Destination
 from dicom_worker.store.actions import cancel_deliveries
+from dicom_worker.store.counters import count
+from dicom_worker.store.database import insert
 from dicom_worker.store.leases import Lease
-from dicom_worker.store.tables import Delivery, Report, ReportObject, State, now
+from dicom_worker.store.tables import (
+    Delivery,
+    DestinationState,
+    Report,
+    ReportObject,
+    State,
+    Study,
+    now,
+)
 
 log = logging.getLogger(__name__)
 
@@ -42,18 +52,37 @@ def deliver(context: Context, destination: Destination, lease: Lease) -> None:
         log.warning("study %d, attempt %d: %s", study_id, lease.attempt, error)
         with database.write() as session:
             lease.retry_later(session, str(error), was_refused=isinstance(error, RefusedError))
+            session.merge(
+                DestinationState(
+                    address=destination.address, last_error_at=now(), last_error=str(error)
+                )
+            )
         return
     with database.write() as session:
+        # Deliveries of one study commit in turn, so that the last one knows that it is the last.
+        session.get_one(Study, study_id, with_for_update=True)
         lease.finish(session, was_refused=False)
+        still_wanted = exists().where(
+            Delivery.object_id == sending.id, Delivery.due_at.is_not(None)
+        )
+        session.execute(
+            update(ReportObject)
+            .where(ReportObject.id == sending.id, ~still_wanted)
+            .values(content=None)
+        )
         cancel_deliveries(
             session, Delivery.id.in_(earlier), "refused, then replaced by a later revision"
         )
-        backing_off = update(Delivery).filter_by(
-            destination=destination.address, state=State.WAITING, was_refused=False
+        backing_off = (
+            select(Delivery.id)
+            .filter_by(destination=destination.address, state=State.WAITING, was_refused=False)
+            .where(Delivery.due_at > now())
+            .with_for_update(skip_locked=True)
         )
-        released = session.scalars(
-            backing_off.where(Delivery.due_at > now()).values(due_at=now()).returning(Delivery.id)
-        ).all()
+        hurried = update(Delivery).where(Delivery.id.in_(backing_off)).values(due_at=now())
+        released = session.scalars(hurried.returning(Delivery.id)).all()
+        session.merge(DestinationState(address=destination.address, last_success_at=now()))
+        count(session, "stage delivery", amount=(now() - sending.report.created_at).total_seconds())
     log.info("study %d: %s delivered to %s", study_id, sending.form, destination.address)
     for delivery_id in sorted(released):
         context.waker.wake(delivery_queue(destination.address), delivery_id)
@@ -78,6 +107,12 @@ def readdress_outbox(context: Context) -> None:
     """When a destination's host or port is corrected, what waits for it follows by AE title."""
     destinations = context.settings.destination
     with context.database.write() as session:
+        for each in destinations:
+            session.execute(
+                insert(session, DestinationState)
+                .values(address=each.address)
+                .on_conflict_do_nothing()
+            )
         waiting = select(Delivery).where(Delivery.due_at.is_not(None))
         stranded = waiting.where(
             Delivery.destination.not_in([each.address for each in destinations])

@@ -12,8 +12,10 @@ from dicom_worker.dicom.header import Header
 from dicom_worker.jobs.broker import ANALYSE, COMPOSE
 from dicom_worker.jobs.context import Context
 from dicom_worker.network.listener import Arrival
+from dicom_worker.store.counters import count
 from dicom_worker.store.leases import start_over
 from dicom_worker.store.tables import Fetch, Instance, Scan, Sender, State, Study, now
+from dicom_worker.text import searchable
 
 log = logging.getLogger(__name__)
 
@@ -129,6 +131,7 @@ class Intake:
             )
             start_over(scan, sending_until if gather_key else now())
             start_over(study, sending_until)
+            count(session, "received", scan.device)
         return scan
 
 
@@ -164,5 +167,6 @@ def _describe(study: Study, attributes: dict[str, str]) -> None:
     study.attributes = attributes
     study.patient_id = attributes.get("PatientID", "")
     study.patient_name = attributes.get("PatientName", "")
+    study.search_name = searchable(study.patient_name)
     study.accession_number = attributes.get("AccessionNumber", "")
     study.study_date = f"{day[:4]}-{day[4:6]}-{day[6:]}" if day else None

@@ -1,22 +1,17 @@
 """Wakes whatever is due: settled studies, retries, and work whose holder or message was lost."""
 
-import logging
-import threading
 import time
 from collections.abc import Sequence
 from datetime import datetime
 
 from sqlalchemy import Row, Select, select
-from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
 from dicom_worker.jobs.broker import ANALYSE, COMPOSE, MESSAGE_SECONDS, delivery_queue
 from dicom_worker.jobs.context import Context
 from dicom_worker.store.tables import Delivery, Scan, Study, now
 
-log = logging.getLogger(__name__)
-
-_INTERVAL_SECONDS = 0.2
+SWEEP_SECONDS = 0.2
 _MOST_A_QUEUE, _MOST_BACKFILL = 50, 4
 
 
@@ -24,14 +19,6 @@ class Sweeper:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._woken: dict[tuple[str, int, datetime | None], float] = {}
-
-    def run(self, stopping: threading.Event) -> None:
-        while not stopping.wait(_INTERVAL_SECONDS):
-            try:
-                self.sweep()
-            except SQLAlchemyError:
-                log.warning("the database does not answer; trying again")
-                stopping.wait(2)
 
     def sweep(self) -> None:
         live = select(Scan.id, Scan.due_at).filter_by(is_backfill=False)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from sqlalchemy import delete
 from sqlalchemy.exc import NoResultFound, SQLAlchemyError
 
 from dicom_worker.jobs.analyse import analyse
@@ -16,9 +17,10 @@ from dicom_worker.jobs.broker import ANALYSE, COMPOSE, celery_app, delivery_queu
 from dicom_worker.jobs.compose import compose
 from dicom_worker.jobs.context import Context
 from dicom_worker.jobs.deliver import deliver, readdress_outbox
-from dicom_worker.jobs.sweeper import Sweeper
+from dicom_worker.jobs.housekeeping import WORKER_NAME, beat, repeat, seconds_between_tidying, tidy
+from dicom_worker.jobs.sweeper import SWEEP_SECONDS, Sweeper
 from dicom_worker.store.leases import Lease, LeaseLostError, claim
-from dicom_worker.store.tables import Delivery, Scan, Study, Work, now
+from dicom_worker.store.tables import HEARTBEAT, Delivery, Scan, Study, Work, Worker, now
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +42,14 @@ class Workers:
                 )
                 for each in context.settings.destination
             ),
-            threading.Thread(target=Sweeper(context).run, args=(self._stopping,), daemon=True),
+            *(
+                threading.Thread(target=repeat, args=(chore, seconds, self._stopping), daemon=True)
+                for chore, seconds in (
+                    (Sweeper(context).sweep, SWEEP_SECONDS),
+                    (partial(beat, context), HEARTBEAT.total_seconds()),
+                    (partial(tidy, context), seconds_between_tidying(context)),
+                )
+            ),
         ]
         for thread in self._threads:
             thread.start()
@@ -61,6 +70,8 @@ class Workers:
                 self._context.database.write() as session,
             ):
                 lease.put_off(session, now())
+        with suppress(SQLAlchemyError), self._context.database.write() as session:
+            session.execute(delete(Worker).filter_by(name=WORKER_NAME))
 
     def _consumer(
         self, queue: str, table: type[Work], job: Callable[[Lease], None]

@@ -19,6 +19,7 @@ from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from dicom_worker.errors import DicomWorkerError
 from dicom_worker.network.spool import Spool
+from dicom_worker.network.tls import tls_context
 from dicom_worker.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -63,6 +64,18 @@ class Arrival:
     connection: str
 
 
+def listening_address(settings: Settings) -> str:
+    try:
+        address = str(socket.getaddrinfo(settings.host, None, type=socket.SOCK_STREAM)[0][4][0])
+    except OSError as error:
+        raise DicomWorkerError(f"host {settings.host!r}: {error.strerror}") from error
+    if not (ipaddress.ip_address(address).is_loopback or settings.allowed_sender):
+        raise DicomWorkerError(
+            f"listening on {settings.host} needs at least one --allowed-sender AET@ADDRESS"
+        )
+    return address
+
+
 class Listener:
     """Success is sent once `accept` has returned; `closed` is told when a connection ends."""
 
@@ -81,12 +94,10 @@ class Listener:
         self._ae.maximum_pdu_size = MAX_PDU
         self._ae.maximum_associations = settings.max_associations
         self._ae.network_timeout = settings.idle_seconds
+        self._ae.acse_timeout = min(settings.idle_seconds, 15)
+        self.tls = tls_context(settings, as_server=True) if settings.require_tls else None
+        address = listening_address(settings)
         try:
-            address = str(socket.getaddrinfo(settings.host, None, type=socket.SOCK_STREAM)[0][4][0])
-            if not (ipaddress.ip_address(address).is_loopback or settings.allowed_sender):
-                raise DicomWorkerError(
-                    f"listening on {settings.host} needs at least one --allowed-sender AET@ADDRESS"
-                )
             server = self._ae.start_server(
                 (address, settings.port),
                 block=False,
@@ -119,6 +130,16 @@ class _Connection:
         self._socket = transport.socket
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket.settimeout(listener.settings.idle_seconds)
+        if listener.tls:
+            # pynetdicom would shake hands while accepting, where one slow peer stalls all others.
+            self._socket = transport.socket = listener.tls.wrap_socket(
+                self._socket, server_side=True, do_handshake_on_connect=False
+            )
+            try:
+                self._socket.do_handshake()
+            except OSError as error:
+                log.warning("refused %s: no TLS session: %s", association.requestor.address, error)
+                self._socket.close()
         # pynetdicom has no hooks for these two, and limits neither a PDU nor an object itself.
         transport.recv = self._receive_bytes  # type: ignore[method-assign,assignment]
         self._decode = association.dimse.receive_primitive

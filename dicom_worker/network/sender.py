@@ -13,6 +13,7 @@ from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 
 from dicom_worker.errors import DicomWorkerError
 from dicom_worker.network.listener import MAX_PDU
+from dicom_worker.network.tls import tls_context
 from dicom_worker.settings import Destination, Settings
 
 _CONNECT_SECONDS = 5
@@ -45,6 +46,7 @@ def associate(
             peer.ae_title,
             max_pdu=MAX_PDU,
             ext_neg=list(roles),
+            tls_args=(tls_context(settings, as_server=False), peer.host) if peer.tls else None,
             evt_handlers=[(evt.EVT_CONN_OPEN, _tune_socket)],
         )
     except OSError as error:
@@ -54,10 +56,11 @@ def associate(
             f"{peer.address} rejected the association; check that it knows {settings.ae_title}"
         )
     if association.rejected_contexts and not association.accepted_contexts:
-        names = ", ".join(sorted({uid.UID(str(c.abstract_syntax)).name for c in contexts}))
-        raise RefusedError(f"{peer.address} does not accept {names}")
+        raise _not_accepted(peer, contexts)
     if not association.is_established:
-        raise UnreachableError(f"{peer.address} does not answer")
+        raise UnreachableError(
+            f"{peer.address} does not answer" + (", or TLS failed" if peer.tls else "")
+        )
     try:
         yield association
     finally:
@@ -79,6 +82,17 @@ def send(settings: Settings, peer: Destination, datasets: Sequence[Dataset]) -> 
                 raise UnreachableError(f"{peer.address} took the object but did not answer")
             if code_to_category(status) not in (STATUS_SUCCESS, STATUS_WARNING):
                 raise RefusedError(f"{peer.address} refused the object with status 0x{status:04X}")
+
+
+def check_accepts(settings: Settings, peer: Destination, sop_classes: Sequence[str]) -> None:
+    with associate(settings, peer, [build_context(each) for each in sop_classes]) as association:
+        if association.rejected_contexts:
+            raise _not_accepted(peer, association.rejected_contexts)
+
+
+def _not_accepted(peer: Destination, contexts: Sequence[PresentationContext]) -> RefusedError:
+    names = sorted({uid.UID(str(each.abstract_syntax)).name for each in contexts})
+    return RefusedError(f"{peer.address} does not accept {', '.join(names)}")
 
 
 def _tune_socket(event: Event) -> None:

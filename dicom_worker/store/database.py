@@ -4,9 +4,9 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from importlib import resources
+from importlib import import_module, resources
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from sqlalchemy import URL, Connection, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
@@ -14,12 +14,17 @@ from sqlalchemy.orm import Session
 
 from dicom_worker.errors import DicomWorkerError
 from dicom_worker.settings import Settings
-from dicom_worker.store.tables import SCHEMA_REVISION
+from dicom_worker.store.tables import SCHEMA_REVISION, Base
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects import postgresql, sqlite
+
+SQLITE_FILE = "dicom-worker.db"
 
 
 def database_url(settings: Settings) -> URL:
     if settings.database_url is None:
-        return URL.create("sqlite", database=str(settings.data_dir.resolve() / "dicom-worker.db"))
+        return URL.create("sqlite", database=str(settings.data_dir.resolve() / SQLITE_FILE))
     try:
         url = make_url(settings.database_url.get_secret_value())
     except (ArgumentError, ValueError):
@@ -106,6 +111,13 @@ class Database:
         engine = self.engine.execution_options(writes=True)
         with self._writer, Session(engine, expire_on_commit=False) as session, session.begin():
             yield session
+
+
+def insert(session: Session, table: type[Base]) -> "sqlite.Insert | postgresql.Insert":
+    """An INSERT that has `on_conflict_...`."""
+    dialect = import_module(f"sqlalchemy.dialects.{session.get_bind().dialect.name}")
+    statement: sqlite.Insert | postgresql.Insert = dialect.insert(table)
+    return statement
 
 
 def _migrations() -> str:

@@ -2,6 +2,7 @@
 
 import os
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 
 from dicom_worker.errors import DicomWorkerError
@@ -30,6 +31,10 @@ class FileStore:
         spooled.rename(path)
         _sync(path.parent)
         return name
+
+    def delete(self, names: Iterable[str | None]) -> None:
+        for name in filter(None, names):
+            self.path(name).unlink(missing_ok=True)
 
     def path(self, name: str) -> Path:
         return self.images / name[:2] / f"{name}.dcm"

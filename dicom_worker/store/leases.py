@@ -91,6 +91,7 @@ def claim(database: Database, table: type[Work], work_id: int) -> Iterator[Lease
 
 def start_over(work: Work, due_at: datetime) -> None:
     """Makes work due afresh, and takes it from whoever holds it: its input has changed."""
+    work.queued_at = work.queued_at if work.due_at else now()
     work.state, work.due_at, work.holder = State.WAITING, due_at, None
     work.attempts, work.error, work.finished_at = 0, None, None
 

@@ -1,29 +1,36 @@
-"""What admins ask of the database."""
+"""What became of each scan."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, and_, case, exists, func, select
+from sqlalchemy import ColumnElement, Select, and_, case, column, func, select, table
 from sqlalchemy.orm import Session
 
-from dicom_worker.store.tables import (
-    Delivery,
-    Instance,
-    Report,
-    ReportObject,
-    Scan,
-    State,
-    StoredResult,
-    Study,
-)
+from dicom_worker.store.tables import Instance, Scan, StoredResult, Study
+from dicom_worker.text import csv_chunks
 
 PENDING, WITHDRAWN = "pending", "withdrawn"
+STUDY_STATUS = table("study_status", column("study_id"), column("report"))
+"""The view, which is the one place that words a report's state."""
+_CSV_MEASUREMENTS = (
+    "vertical_cdr",
+    "horizontal_cdr",
+    "area_cdr",
+    "disc_area_mm2",
+    "cup_area_mm2",
+    "rim_area_mm2",
+    "bmo_mrw_um",
+    "quality_score",
+)
+_KIND = func.coalesce(StoredResult.kind, Scan.kind)
+_EYE = case((StoredResult.id.is_(None), Scan.laterality), else_=StoredResult.laterality)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ResultFilter:
+    study_uid: str | None = None
     patient: str | None = None
     accession: str | None = None
     since: date | None = None
@@ -34,93 +41,101 @@ class ResultFilter:
     status: str | None = None
     min_cdr: float | None = None
     max_cdr: float | None = None
+    before: int | None = None
+    """A `scan_id`, to page by."""
+
+    def on_studies(self) -> list[ColumnElement[bool]]:
+        return _given(
+            (Study.study_uid.__eq__, self.study_uid),
+            (Study.patient_id.__eq__, self.patient),
+            (Study.accession_number.__eq__, self.accession),
+            (Study.study_date.__ge__, self.since and str(self.since)),
+            (Study.study_date.__le__, self.until and str(self.until)),
+        )
+
+    def on_results(self) -> list[ColumnElement[bool]]:
+        return _given(
+            (StoredResult.flag.__eq__, self.flag),
+            (
+                StoredResult.status.__eq__,
+                None if self.status in (PENDING, WITHDRAWN) else self.status,
+            ),
+            (StoredResult.cdr.__ge__, self.min_cdr),
+            (StoredResult.cdr.__le__, self.max_cdr),
+        )
+
+    def on_scans(self) -> list[ColumnElement[bool]]:
+        unfinished = {
+            PENDING: [Scan.due_at.is_not(None), Scan.withdrawn_at.is_(None)],
+            WITHDRAWN: [Scan.withdrawn_at.is_not(None)],
+        }
+        given = _given(
+            (_EYE.__eq__, self.eye), (_KIND.__eq__, self.kind), (Scan.id.__lt__, self.before)
+        )
+        return [*given, *unfinished.get(self.status or "", [])]
 
 
-def _report_state() -> ColumnElement[str]:
-    of_study = select(Report.id).where(Report.study_id == Study.id).correlate(Study)
-    deliveries = of_study.join(ReportObject).join(Delivery)
-    return case(
-        (Study.state == State.FAILED, "failed"),
-        (Study.state != State.DONE, PENDING),
-        (~exists(of_study), "none: nothing to measure"),
-        (exists(deliveries.where(Delivery.due_at.is_not(None))), "undelivered"),
-        (exists(deliveries.where(Delivery.state == State.DONE)), "delivered"),
-        else_="not sent",
+def _given(*tests: tuple[Any, object]) -> list[ColumnElement[bool]]:
+    return [test(value) for test, value in tests if value is not None]
+
+
+def report_state() -> ColumnElement[str]:
+    return (
+        select(STUDY_STATUS.c.report).where(STUDY_STATUS.c.study_id == Study.id).scalar_subquery()
     )
 
 
 def _results(wanted: ResultFilter) -> Select[*tuple[Any, ...]]:
-    kind = func.coalesce(StoredResult.kind, Scan.kind)
-    eye = case((StoredResult.id.is_(None), Scan.laterality), else_=StoredResult.laterality)
-    status = case(
-        (Scan.withdrawn_at.is_not(None), WITHDRAWN),
-        else_=func.coalesce(StoredResult.status, PENDING),
-    )
     first_instance = (
         select(Instance.sop_instance_uid)
         .where(Instance.scan_id == Scan.id)
         .order_by(Instance.id)
         .limit(1)
     )
-    query = (
+    # A result is out of date from the moment that more slices of its scan arrive.
+    stands = and_(
+        StoredResult.scan_id == Scan.id,
+        StoredResult.is_current,
+        Scan.due_at.is_(None),
+        Scan.withdrawn_at.is_(None),
+    )
+    on_results = wanted.on_results()
+    return (
         select(
             Study.patient_id,
             Study.patient_name,
             Study.accession_number,
             Study.study_date,
-            eye.label("laterality"),
-            kind.label("kind"),
-            status.label("status"),
+            _EYE.label("laterality"),
+            _KIND.label("kind"),
+            case(
+                (Scan.withdrawn_at.is_not(None), WITHDRAWN),
+                else_=func.coalesce(StoredResult.status, PENDING),
+            ).label("status"),
             StoredResult.reason,
             StoredResult.cdr,
             StoredResult.flag,
             StoredResult.flag_reasons,
             StoredResult.measurements,
             StoredResult.model_version,
+            StoredResult.speaks_for_eye,
             Study.headline,
-            _report_state().label("report"),
+            report_state().label("report"),
             func.coalesce(Scan.conflict, Study.conflict).label("conflict"),
             Scan.device,
             Scan.received_at,
             Study.study_uid,
             first_instance.scalar_subquery().label("sop_instance_uid"),
+            Scan.study_id,
+            Scan.id.label("scan_id"),
         )
         .select_from(Scan)
         .join(Study)
-        # A result is out of date from the moment that more slices of its scan arrive.
-        .outerjoin(
-            StoredResult,
-            and_(
-                StoredResult.scan_id == Scan.id,
-                StoredResult.is_current,
-                Scan.due_at.is_(None),
-                Scan.withdrawn_at.is_(None),
-            ),
-        )
-        .order_by(Scan.id.desc())
+        .join(StoredResult, stands, isouter=not on_results)
+        .where(*wanted.on_studies(), *wanted.on_scans(), *on_results)
+        # The same order either way; this lets an index on the results give it.
+        .order_by((StoredResult.scan_id if on_results else Scan.id).desc())
     )
-    for column, value in (
-        (Study.patient_id, wanted.patient),
-        (Study.accession_number, wanted.accession),
-        (eye, wanted.eye),
-        (kind, wanted.kind),
-        (StoredResult.flag, wanted.flag),
-        (status, wanted.status),
-    ):
-        if value is not None:
-            query = query.where(column == value)
-    for bounded, low, high in (
-        (Study.study_date, wanted.since and str(wanted.since), wanted.until and str(wanted.until)),
-        (StoredResult.cdr, wanted.min_cdr, wanted.max_cdr),
-    ):
-        if low is not None:
-            query = query.where(bounded >= low)
-        if high is not None:
-            query = query.where(bounded <= high)
-    return query
-
-
-RESULT_COLUMNS = tuple(_results(ResultFilter()).selected_columns.keys())
 
 
 def find_results(
@@ -136,12 +151,8 @@ def find_results(
         }
 
 
-def backlog(session: Session) -> dict[str, int]:
-    names = {"analysis": Scan, "reports": Study, "deliveries": Delivery}
-    return {
-        name: session.scalar(
-            select(func.count()).select_from(table).where(table.due_at.is_not(None))
-        )
-        or 0
-        for name, table in names.items()
-    }
+def results_as_csv(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
+    columns = list(_results(ResultFilter()).selected_columns.keys())
+    at = columns.index("measurements")
+    columns[at : at + 1] = _CSV_MEASUREMENTS
+    return csv_chunks(columns, (row["measurements"] | row for row in rows))

@@ -18,7 +18,11 @@ from dicom_worker.store.tables import Preview, Scan, StoredResult, Study
 
 def save_result(session: Session, scan_id: int, examined: Examined) -> None:
     result = examined.result
-    session.execute(update(StoredResult).filter_by(scan_id=scan_id).values(is_current=False))
+    session.execute(
+        update(StoredResult)
+        .filter_by(scan_id=scan_id)
+        .values(is_current=False, speaks_for_eye=False)
+    )
     session.add(
         StoredResult(
             scan_id=scan_id,
@@ -81,6 +85,7 @@ def load_examined(scan: Scan, *, with_views: bool = True) -> Examined:
             View(name=p.name, box=tuple(p.box), jpeg=p.jpeg)
             for p in (stored.previews if with_views else ())
         ],
+        result_id=stored.id,
         device=scan.device,
         pattern=stored.pattern,
         key_source=drawing["key_source"],

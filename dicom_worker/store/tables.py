@@ -1,6 +1,6 @@
 """The tables. Every change here needs a migration, and a test holds the two equal."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import Any, ClassVar
 
@@ -10,6 +10,7 @@ from sqlalchemy import (
     DateTime,
     Dialect,
     ForeignKey,
+    Index,
     MetaData,
     Text,
     TypeDecorator,
@@ -17,7 +18,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
-SCHEMA_REVISION = "0001"
+SCHEMA_REVISION = "0002"
+HEARTBEAT = timedelta(seconds=10)
 
 
 def now() -> datetime:
@@ -54,6 +56,10 @@ class Base(DeclarativeBase):
     }
 
 
+_BYTEWISE_TEXT = Text().with_variant(Text(collation="C"), "postgresql")
+"""So that a prefix is a range of the index."""
+
+
 class State(StrEnum):
     WAITING = "waiting"
     RUNNING = "running"
@@ -71,6 +77,7 @@ class Work(Base):
     state: Mapped[str] = mapped_column(default=State.WAITING)
     due_at: Mapped[datetime | None] = mapped_column(index=True, default=now)
     """When it may next be claimed: while it runs, the end of the lease. Null once it is over."""
+    queued_at: Mapped[datetime] = mapped_column(default=now)
     holder: Mapped[str | None]
     attempts: Mapped[int] = mapped_column(default=0)
     error: Mapped[str | None]
@@ -85,19 +92,28 @@ class Study(Work):
     """One patient's study. Its work is to compose the report."""
 
     __tablename__ = "studies"
+    __table_args__ = (
+        Index(None, "urgency", "id"),
+        Index(None, "headline", "urgency", "id"),
+        Index(None, "state"),
+        {"sqlite_autoincrement": True},  # the audit record must never come to name another study
+    )
 
     key: Mapped[str] = mapped_column(unique=True)
     study_uid: Mapped[str] = mapped_column(index=True)
     patient_key: Mapped[str | None] = mapped_column(index=True)
     patient_id: Mapped[str] = mapped_column(index=True)
     patient_name: Mapped[str]
+    search_name: Mapped[str] = mapped_column(_BYTEWISE_TEXT, index=True)
     accession_number: Mapped[str] = mapped_column(index=True)
     study_date: Mapped[str | None] = mapped_column(index=True)
     attributes: Mapped[dict[str, Any]]
     received_at: Mapped[datetime] = mapped_column(default=now)
     quiet_at: Mapped[datetime]
-    conflict: Mapped[str | None]
+    conflict: Mapped[str | None] = mapped_column(index=True)
     headline: Mapped[str | None]
+    urgency: Mapped[int] = mapped_column(default=0)
+    """1 for a suspect whose latest report no clinician has reviewed. Orders the worklist."""
     may_send: Mapped[bool] = mapped_column(default=False)
     """False while it holds only past work, which must not flood old records with flags."""
 
@@ -132,8 +148,8 @@ class Scan(Work):
     calling_ae_title: Mapped[str]
     is_backfill: Mapped[bool] = mapped_column(default=False)
     """Fetched or reprocessed, so it waits for live scans."""
-    withdrawn_at: Mapped[datetime | None]
-    conflict: Mapped[str | None]
+    withdrawn_at: Mapped[datetime | None] = mapped_column(index=True)
+    conflict: Mapped[str | None] = mapped_column(index=True)
     received_at: Mapped[datetime] = mapped_column(default=now)
 
     study: Mapped[Study] = relationship(back_populates="scans")
@@ -164,16 +180,18 @@ class StoredResult(Base):
     """Analysing a scan again adds a row and keeps the earlier ones."""
 
     __tablename__ = "results"
+    __table_args__ = (Index(None, "status", "scan_id"), Index(None, "flag", "scan_id"))
 
     id: Mapped[int] = mapped_column(primary_key=True)
     scan_id: Mapped[int] = _part_of("scans")
     is_current: Mapped[bool] = mapped_column(default=True)
+    speaks_for_eye: Mapped[bool] = mapped_column(default=False)
     created_at: Mapped[datetime] = mapped_column(default=now)
     kind: Mapped[str | None]
     laterality: Mapped[str | None]
     status: Mapped[str]
     reason: Mapped[str | None]
-    cdr: Mapped[float | None]
+    cdr: Mapped[float | None] = mapped_column(index=True)
     """The vertical CDR, or a single B-scan's CDR."""
     measurements: Mapped[dict[str, Any]]
     flag: Mapped[str | None]
@@ -184,6 +202,7 @@ class StoredResult(Base):
     """The outlines and the rim profile, and the frame that they belong to."""
 
     previews: Mapped[list["Preview"]] = relationship(order_by="Preview.id")
+    reviews: Mapped[list["Review"]] = relationship(order_by="Review.id")
 
 
 class Preview(Base):
@@ -252,3 +271,81 @@ class Fetch(Base):
     series_uid: Mapped[str] = mapped_column(primary_key=True)
     may_send: Mapped[bool]
     finished_at: Mapped[datetime | None]
+
+
+class DestinationState(Base):
+    __tablename__ = "destinations"
+
+    address: Mapped[str] = mapped_column(primary_key=True)
+    last_success_at: Mapped[datetime | None]
+    last_error_at: Mapped[datetime | None]
+    last_error: Mapped[str | None]
+
+
+class Worker(Base):
+    __tablename__ = "workers"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    seen_at: Mapped[datetime]
+
+
+class Counter(Base):
+    """Totals for the metrics, which neither cost a scan of the results nor fall on erasure."""
+
+    __tablename__ = "counters"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    device: Mapped[str] = mapped_column(primary_key=True)
+    count: Mapped[int] = mapped_column(BigInteger)
+    total: Mapped[float]
+    updated_at: Mapped[datetime]
+
+
+class Review(Base):
+    """A clinician's word on one result's flag. The latest stands."""
+
+    __tablename__ = "reviews"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    result_id: Mapped[int] = _part_of("results")
+    user_name: Mapped[str]
+    agrees: Mapped[bool]
+    comment: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class User(Base):
+    __tablename__ = "users"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    role: Mapped[str]
+    password_hash: Mapped[str]
+
+
+class LoginSession(Base):
+    __tablename__ = "login_sessions"
+
+    token_hash: Mapped[str] = mapped_column(primary_key=True)
+    user_name: Mapped[str] = mapped_column(ForeignKey("users.name", ondelete="CASCADE"))
+    until: Mapped[datetime]
+
+
+class LoginAttempt(Base):
+    __tablename__ = "login_attempts"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    address: Mapped[str]
+    at: Mapped[datetime] = mapped_column(default=now)
+
+
+class AuditEntry(Base):
+    """Names a study by its row alone, so it outlives an erasure without naming the patient."""
+
+    __tablename__ = "audit"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    at: Mapped[datetime] = mapped_column(default=now)
+    user_name: Mapped[str]
+    action: Mapped[str]
+    study_id: Mapped[int | None] = mapped_column(index=True)

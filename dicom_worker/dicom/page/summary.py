@@ -1,17 +1,16 @@
 """Lays the page out: who, the headline, then the two eyes side by side."""
 
-from collections.abc import Iterator, Mapping
-
 from PIL import Image
-from pydicom.valuerep import PersonName
 
+from dicom_worker.analysis import wording
 from dicom_worker.analysis.fonts import can_draw
 from dicom_worker.analysis.pictures import outlined
-from dicom_worker.analysis.records import Flag, Kind, Laterality, Result, headline_ratio
+from dicom_worker.analysis.records import Flag, Kind, Laterality, headline_ratio
 from dicom_worker.analysis.study import DISCLAIMER, EYE_NAMES, EyeFinding, Headline, StudyFindings
 from dicom_worker.dicom.derived import Revision
 from dicom_worker.dicom.page import plots
 from dicom_worker.dicom.page.column import ALERT, CALM, CAUTION, FAINT, PAPER, Column
+from dicom_worker.text import display_name
 
 WIDTH, _MARGIN, _GUTTER = 1500, 36, 36
 _PHOTOGRAPH, _B_SCAN_HEIGHT, _MAP = 340, 290, 190
@@ -27,19 +26,6 @@ _FLAGS = {
     Flag.GLAUCOMA_SUSPECT: ("Glaucoma suspect", ALERT),
     Flag.NOT_FLAGGED: ("Not flagged", CALM),
     None: ("Not measured", CAUTION),
-}
-_NUMBERS = {
-    "horizontal_cdr": ("Horizontal CDR", "{:.2f}"),
-    "area_cdr": ("Area CDR", "{:.2f}"),
-    "cdr_at_rpe_level": ("CDR at the RPE ends", "{:.2f}"),
-    "vertical_cdr_at_rpe_level": ("Vertical CDR at the RPE ends", "{:.2f}"),
-    "disc_diameter_um": ("Between the RPE ends", "{:.0f} µm"),
-    "disc_area_mm2": ("Disc area", "{:.2f} mm²"),
-    "rim_area_mm2": ("Rim area", "{:.2f} mm²"),
-    "cup_volume_mm3": ("Cup volume", "{:.3f} mm³"),
-    "bmo_mrw_um": ("BMO minimum rim width", "{:.0f} µm"),
-    "ddls_stage": ("DDLS stage", "{:.0f}"),
-    "quality_score": ("Image quality", "{:.0f} / 100"),
 }
 
 
@@ -94,10 +80,7 @@ def _heading(column: Column, revision: Revision) -> None:
 
     column.beside(0).pair("", revision.label.capitalize())
     column.text("Optic disc report", 20, FAINT)
-    name = PersonName(revision.attributes["PatientName"])
-    shown = ", ".join(
-        filter(None, (name.family_name, f"{name.given_name} {name.middle_name}".strip()))
-    )
+    shown = display_name(revision.attributes["PatientName"])
     column.text(shown[:80] if shown and can_draw(shown) else "Name: see the record", 30, bold=True)
     facts = {
         "Patient id": revision.attributes["PatientID"][:64] or "none",
@@ -126,18 +109,12 @@ def _eye(column: Column, eye: EyeFinding) -> None:
     if picture:
         column.image(picture)
     if result.flag:
-        key = headline_ratio(result.measurements)
-        name = "Vertical CDR" if key == "vertical_cdr" else "CDR in this B-scan"
-        figures.pair(
-            name + (" at 150 µm" if result.kind is Kind.OCT else ""),
-            f"{result.measurements[key]:.2f}",
-            34,
-            bold=True,
-        )
-        for name, value in _numbers(result):
+        cdr, *rest = wording.figures(result)
+        figures.pair(*cdr, 34, bold=True)
+        for name, value in rest:
             figures.pair(name, value)
     else:
-        figures.text(_sentence(result.reason or ""), 21)
+        figures.text(wording.sentence(result.reason or ""), 21)
     column.y = max(column.y, figures.y + 6)
     if result.rim_profile:
         plots.rim_profile(column, result)
@@ -152,25 +129,4 @@ def _eye(column: Column, eye: EyeFinding) -> None:
         )
     others = [f"The best of {len(eye.scans)} images is shown."] if len(eye.scans) > 1 else []
     for remark in (*result.flag_reasons, *eye.caveats, *others):
-        column.text(_sentence(remark), 18)
-
-
-def _numbers(result: Result) -> Iterator[tuple[str, str]]:
-    found: Mapping[str, float] = result.measurements
-    if "vertical_cdr_low" in found:
-        yield "90% interval", f"{found['vertical_cdr_low']:.2f} to {found['vertical_cdr_high']:.2f}"
-    yield from (
-        (name, form.format(found[key])) for key, (name, form) in _NUMBERS.items() if key in found
-    )
-    if "narrowest_rim_ratio" in found:
-        yield (
-            "Narrowest rim",
-            f"{found['narrowest_rim_ratio']:.2f} at {found['narrowest_rim_clock_hour']} o'clock",
-        )
-        yield "Notch", f"at {found['notch_clock_hour']} o'clock" if found["notch"] else "none seen"
-    if "isnt_rule_holds" in found:
-        yield "ISNT rule", "holds" if found["isnt_rule_holds"] else "does not hold"
-
-
-def _sentence(text: str) -> str:
-    return text[:1].upper() + text[1:].rstrip(".") + "."
+        column.text(wording.sentence(remark), 18)

@@ -1,0 +1,108 @@
+"""`doctor`."""
+
+import shutil
+import tempfile
+from collections.abc import Callable
+from functools import partial
+
+import typer
+
+from dicom_worker.cli.options import SERVICE, with_settings
+from dicom_worker.errors import DicomWorkerError
+from dicom_worker.logs import configure_logging
+from dicom_worker.settings import Destination, Settings
+
+
+@with_settings(*SERVICE)
+def doctor(settings: Settings) -> None:
+    """Check that the service could run with these settings. Exits with 1 if it could not."""
+    configure_logging()
+    checks: dict[str, Callable[[Settings], str]] = {
+        "config": _config,
+        "disk": _disk,
+        "database": _database,
+        "broker": _broker,
+        "weights": _weights,
+        "device": _device,
+    }
+    checks |= {each.address: partial(_destination, each) for each in settings.destination}
+    is_well = True
+    for name, check in checks.items():
+        try:
+            typer.echo(f"ok      {name}: {check(settings)}")
+        except (DicomWorkerError, OSError) as error:
+            typer.echo(f"FAILED  {name}: {error}")
+            is_well = False
+    raise typer.Exit(int(not is_well))
+
+
+def _config(settings: Settings) -> str:
+    from dicom_worker.network.listener import listening_address
+    from dicom_worker.network.tls import tls_context
+
+    address = listening_address(settings)
+    if settings.tls_cert_file:
+        tls_context(settings, as_server=True)
+    return (
+        f"{settings.ae_title}@{address}:{settings.port}, {len(settings.destination)} destinations"
+    )
+
+
+def _disk(settings: Settings) -> str:
+    folder = settings.data_dir.resolve()
+    nearest = next(each for each in (folder, *folder.parents) if each.exists())
+    tempfile.TemporaryFile(dir=nearest).close()
+    free_mb = shutil.disk_usage(nearest).free / 2**20
+    if free_mb < settings.min_free_disk_mb:
+        raise DicomWorkerError(
+            f"only {free_mb:.0f} MB are free in {folder}; images would be refused"
+        )
+    return f"{free_mb / 1024:.1f} GB free in {folder}"
+
+
+def _database(settings: Settings) -> str:
+    from dicom_worker.store.database import Database
+
+    if settings.database_url is None and not any(settings.data_dir.glob("*.db")):
+        return "SQLite, to be made at the first start"
+    database = Database.open(settings)
+    return f"{database.url}, schema {database.revision()}"
+
+
+def _broker(settings: Settings) -> str:
+    from kombu.exceptions import OperationalError
+
+    from dicom_worker.jobs.broker import celery_app
+
+    with celery_app(settings).connection_for_write() as connection:
+        try:
+            connection.ensure_connection(max_retries=0)
+        except OperationalError as error:
+            raise DicomWorkerError(f"{connection.as_uri()} does not answer: {error}") from error
+        return str(connection.as_uri()) if settings.broker_url else "none needed"
+
+
+def _weights(settings: Settings) -> str:
+    from dicom_worker.analysis.analyzer import Analyzer
+
+    versions = Analyzer(settings.models_dir, "cpu").versions
+    return ", ".join(f"{kind} {version}" for kind, version in versions.items())
+
+
+def _device(settings: Settings) -> str:
+    import torch
+
+    from dicom_worker.analysis.weights import choose_device
+
+    device = choose_device(settings.device)
+    return (
+        torch.cuda.get_device_name(device) if device.type == "cuda" else "the CPU; no GPU is in use"
+    )
+
+
+def _destination(destination: Destination, settings: Settings) -> str:
+    from dicom_worker.dicom.outputs import SOP_CLASSES
+    from dicom_worker.network.sender import check_accepts
+
+    check_accepts(settings, destination, [SOP_CLASSES[form] for form in destination.objects])
+    return f"answers, and accepts {', '.join(sorted(destination.objects))}"

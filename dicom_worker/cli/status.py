@@ -1,0 +1,53 @@
+"""`status`."""
+
+import json
+from dataclasses import asdict
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from dicom_worker.cli.options import STORE, with_settings
+from dicom_worker.cli.output import print_table
+from dicom_worker.settings import Settings
+from dicom_worker.text import ago
+
+
+@with_settings(*STORE)
+def status(
+    settings: Settings, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
+) -> None:
+    """Show the queue, the workers, each destination, and what has failed."""
+    from dicom_worker.store.database import Database
+    from dicom_worker.store.status import overview
+
+    with Database.open(settings).read() as session:
+        state = overview(session, [each.address for each in settings.destination])
+    if as_json:
+        typer.echo(json.dumps(asdict(state), default=datetime.isoformat))
+        return
+    typer.echo(f"Workers: {', '.join(state.workers) or 'NONE is running'}")
+    print_table(
+        ("Queue", "Waiting", "Oldest"), ((q.stage, q.waiting, ago(q.oldest)) for q in state.queues)
+    )
+    if state.outboxes:
+        print_table(
+            ("Destination", "Waiting", "Last success", "Last error", ""),
+            (
+                (
+                    o.destination,
+                    o.waiting,
+                    ago(o.last_success_at),
+                    ago(o.last_error_at),
+                    o.last_error,
+                )
+                for o in state.outboxes
+            ),
+        )
+    if state.problems:
+        print_table(
+            ("Received", "Patient", "Problem", "Study"),
+            ((ago(p.received_at), p.patient_id, p.reason, p.study_uid) for p in state.problems),
+        )
+    else:
+        typer.echo("No failures.")

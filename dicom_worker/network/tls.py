@@ -1,0 +1,20 @@
+"""DICOM TLS. Both ends always show a certificate from the hospital's own authority."""
+
+import ssl
+
+from dicom_worker.errors import DicomWorkerError
+from dicom_worker.settings import Settings
+
+
+def tls_context(settings: Settings, *, as_server: bool) -> ssl.SSLContext:
+    assert settings.tls_cert_file
+    purpose = ssl.Purpose.CLIENT_AUTH if as_server else ssl.Purpose.SERVER_AUTH
+    try:
+        context = ssl.create_default_context(purpose, cafile=settings.tls_ca_file)
+        context.load_cert_chain(settings.tls_cert_file, settings.tls_key_file, password="")
+    except OSError as error:
+        raise DicomWorkerError(
+            f"cannot load tls_cert_file, tls_key_file and tls_ca_file: {error.strerror}"
+        ) from error
+    context.verify_mode = ssl.CERT_REQUIRED
+    return context

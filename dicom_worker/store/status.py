@@ -1,0 +1,126 @@
+"""The state of the queue at a glance, for `status`, the web page and the metrics."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from dicom_worker.analysis.records import Status
+from dicom_worker.store.tables import (
+    HEARTBEAT,
+    Delivery,
+    DestinationState,
+    Scan,
+    State,
+    StoredResult,
+    Study,
+    Work,
+    Worker,
+    now,
+)
+
+_MOST_PROBLEMS = 20
+_STAGES: dict[str, type[Work]] = {"analysis": Scan, "reports": Study, "deliveries": Delivery}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Queue:
+    stage: str
+    waiting: int
+    oldest: datetime | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outbox:
+    destination: str
+    waiting: int
+    last_success_at: datetime | None
+    last_error_at: datetime | None
+    last_error: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    study_id: int
+    study_uid: str
+    patient_id: str
+    received_at: datetime
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overview:
+    queues: list[Queue]
+    workers: list[str]
+    outboxes: list[Outbox]
+    problems: list[Problem]
+    """The newest failures and UID conflicts."""
+
+
+def queues(session: Session) -> list[Queue]:
+    found = []
+    for stage, table in _STAGES.items():
+        pending = select(func.count(), func.min(table.queued_at)).where(table.due_at.is_not(None))
+        waiting, oldest = session.execute(pending).one()
+        found.append(Queue(stage=stage, waiting=waiting, oldest=oldest))
+    return found
+
+
+def overview(session: Session, configured: list[str]) -> Overview:
+    alive = select(Worker.name).where(Worker.seen_at > now() - 3 * HEARTBEAT).order_by(Worker.name)
+    return Overview(
+        queues=queues(session),
+        workers=list(session.scalars(alive)),
+        outboxes=_outboxes(session, configured),
+        problems=_problems(session),
+    )
+
+
+def _outboxes(session: Session, configured: list[str]) -> list[Outbox]:
+    pending = select(Delivery.destination, func.count()).where(Delivery.due_at.is_not(None))
+    waiting = dict(session.execute(pending.group_by(Delivery.destination)).all())
+    states = {state.address: state for state in session.scalars(select(DestinationState))}
+    return [
+        Outbox(
+            destination=address,
+            waiting=waiting.get(address, 0),
+            last_success_at=state.last_success_at,
+            last_error_at=state.last_error_at,
+            last_error=state.last_error,
+        )
+        for address in sorted({*configured, *waiting, *states})
+        for state in [states.get(address, DestinationState())]
+    ]
+
+
+def _problems(session: Session) -> list[Problem]:
+    about = (Study.id, Study.study_uid, Study.patient_id, Study.received_at)
+    failed = (StoredResult.status == Status.FAILED, StoredResult.is_current)
+    queries = (
+        select(*about, StoredResult.reason)
+        .join_from(StoredResult, Scan)
+        .join(Study)
+        .where(*failed)
+        .order_by(StoredResult.scan_id.desc()),
+        select(*about, Study.error).where(Study.state == State.FAILED).order_by(Study.id.desc()),
+        select(*about, Study.conflict).where(Study.conflict > "").order_by(Study.id.desc()),
+        select(*about, Scan.conflict)
+        .join_from(Scan, Study)
+        .where(Scan.conflict > "")
+        .order_by(Scan.id.desc()),
+    )
+    problems = [
+        Problem(
+            study_id=study_id,
+            study_uid=study_uid,
+            patient_id=patient_id,
+            received_at=received_at,
+            reason=str(reason),
+        )
+        for query in queries
+        for study_id, study_uid, patient_id, received_at, reason in session.execute(
+            query.limit(_MOST_PROBLEMS)
+        )
+    ]
+    return sorted(problems, key=lambda problem: -problem.study_id)[:_MOST_PROBLEMS]

@@ -1,0 +1,66 @@
+"""Pages from templates, with everything escaped."""
+
+import base64
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import Any
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from dicom_worker import text
+from dicom_worker.analysis import wording
+from dicom_worker.analysis.records import Outline, headline_ratio
+from dicom_worker.analysis.study import DISCLAIMER, View, describe
+
+
+def _paths(view: View, outlines: Mapping[str, Outline]) -> Iterator[tuple[str, str]]:
+    """SVG path data in the source's pixels."""
+    for name, outline in outlines.items():
+        if view.shows(name):
+            steps, last_x = [], None
+            for x, y in outline:
+                is_jump = (
+                    last_x is None or name == "disc_margins" or (name == "rpe" and x - last_x > 6)
+                )
+                steps.append(
+                    f"{'M' if is_jump else 'L'}{x + 0.5:.1f} {y + 0.5:.1f}{'h0' if is_jump else ''}"
+                )
+                last_x = x
+            yield name, "".join(steps)
+
+
+def _local_time(time: datetime | None) -> str:
+    return f"{time.astimezone():%Y-%m-%d %H:%M}" if time else "-"
+
+
+_environment = Environment(
+    loader=PackageLoader("dicom_worker.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_environment.globals.update(
+    DISCLAIMER=DISCLAIMER,
+    describe=describe,
+    paths=_paths,
+    wording=wording,
+    headline_ratio=headline_ratio,
+)
+_environment.filters.update(
+    ago=text.ago,
+    time=_local_time,
+    name=text.display_name,
+    words=lambda code: str(code).replace("_", " ").capitalize(),
+    jpeg=lambda content: f"data:image/jpeg;base64,{base64.b64encode(content).decode()}",
+)
+
+
+def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+    visitor = getattr(request.state, "visitor", None)
+    return HTMLResponse(
+        _environment.get_template(template).render(visitor=visitor, request=request, **values),
+        status,
+    )
