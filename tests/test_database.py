@@ -12,24 +12,33 @@ from dicom_worker.store.database import Database, database_url
 from dicom_worker.store.leases import LeaseLostError, claim, start_over
 from dicom_worker.store.tables import SCHEMA_REVISION, Base, Study, now
 
+_FIRST_REVISION_STUDY = """
+INSERT INTO studies (id, key, study_uid, patient_id, patient_name, search_name, accession_number,
+    attributes, received_at, quiet_at, queued_at, urgency, may_send, state, attempts)
+VALUES (1, 'k', '1.2', 'P1', 'Zoë', 'zoe', '', '{"IssuerOfPatientID": "CLINIC"}',
+    '2026-01-01 00:00:00', '2026-01-01 00:00:00', '2026-01-01 00:00:00', 0, true, 'done', 1)
+"""
+
 
 @pytest.fixture(params=["sqlite", "postgresql"])
-def database(request, tmp_path):
-    url = (
-        request.getfixturevalue("postgres").new_database()
-        if request.param == "postgresql"
-        else None
-    )
+def new_database(request, tmp_path):
+    is_sqlite = request.param == "sqlite"
+    url = None if is_sqlite else request.getfixturevalue("postgres").new_database()
     database = Database(database_url(Settings(data_dir=tmp_path, database_url=url)))
-    database.upgrade()
     yield database
     database.engine.dispose()
 
 
 @pytest.fixture
+def database(new_database):
+    new_database.upgrade()
+    return new_database
+
+
+@pytest.fixture
 def work(database):
     names = dict.fromkeys(
-        ("key", "study_uid", "patient_id", "patient_name", "accession_number"), "1"
+        ("key", "study_uid", "patient_id", "patient_name", "search_name", "accession_number"), "1"
     )
     with database.write() as session:
         session.add(study := Study(**names, attributes={}, quiet_at=now()))
@@ -93,3 +102,16 @@ def test_backing_off_stops_growing_at_30_seconds(database, work):
     with claim(database, Study, work) as lease, database.write() as session:
         lease.retry_later(session, "down")
         assert 29 < (session.get(Study, work).due_at - now()).total_seconds() <= 30
+
+
+def test_rows_written_at_the_first_revision_come_through_every_migration(new_database):
+    new_database.upgrade("0001")
+    with new_database.write() as session:
+        session.execute(text(_FIRST_REVISION_STUDY))
+    new_database.upgrade()
+    with new_database.read() as session:
+        row = session.execute(
+            text("SELECT patient_id, patient_id_issuer, report FROM study_status")
+        ).one()
+        assert row == ("P1", "CLINIC", "none: nothing to measure")
+        assert session.get(Study, 1).patient_name == "Zoë"

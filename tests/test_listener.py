@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 from pydicom import dcmread, uid
-from pynetdicom import AE, build_context
+from pynetdicom import build_context
 
 from dicom_worker.demo.objects import photograph_object
 from dicom_worker.errors import DicomWorkerError
@@ -14,6 +14,7 @@ from dicom_worker.network.listener import TRANSFER_SYNTAXES, Listener
 from dicom_worker.network.sender import RefusedError, UnreachableError, associate, send
 from dicom_worker.settings import Destination, Settings
 from tests.support import samples
+from tests.support.faults import abort_mid_image
 from tests.support.needs import program
 from tests.support.processes import wait_until
 
@@ -87,23 +88,10 @@ def test_success_is_not_sent_for_an_object_that_could_not_be_recorded(tmp_path):
 
 
 def test_a_sender_that_aborts_mid_image_leaves_nothing_behind(tmp_path):
-    image = noise(30_000)
     with Listening(tmp_path) as node:
-        association = AE().associate(
-            "127.0.0.1", node.listener.port, [build_context(image.SOPClassUID)], "GLAUCOMA"
+        assert not abort_mid_image(
+            node.listener.port, lambda: wait_until(lambda: list(tmp_path.iterdir()))
         )
-        connection, pdus = association.dul.socket, []
-        write = connection.send
-
-        def stop_part_way(pdu):
-            pdus.append(pdu)
-            if len(pdus) == 4:
-                wait_until(lambda: list(tmp_path.iterdir()), what="a partial file")
-                connection.socket.shutdown(socket.SHUT_RDWR)
-            write(pdu)
-
-        connection.send = stop_part_way
-        assert not association.send_c_store(image)
         wait_until(lambda: node.closed, what="the connection to close")
     assert not node.stored
     assert not list(tmp_path.iterdir())

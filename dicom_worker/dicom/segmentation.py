@@ -53,6 +53,7 @@ def segmentations(findings: StudyFindings, revision: Revision) -> Iterator[Datas
             content_description=eye.title,
             **revision.new_series("Optic disc outlines", 3),
         )
+        segmentation.PatientOrientation = ""
         for element in segmentation.iterall():
             if element.keyword == "ReferencedSOPClassUID":
                 element.value = scan.sources[0].sop_class_uid

@@ -1,6 +1,7 @@
 """The product and its peers, run as a user would run them."""
 
 import json
+import os
 import re
 import socket
 import subprocess
@@ -8,9 +9,12 @@ import sys
 import time
 import urllib.error
 import urllib.request
+from functools import cached_property
 
 from dicom_worker.network import sender
-from dicom_worker.settings import Destination, Settings
+from dicom_worker.settings import Destination, Settings, load_settings
+from dicom_worker.store.database import Database
+from dicom_worker.store.queries import ResultFilter, find_results
 
 COMMAND = [sys.executable, "-m", "dicom_worker"]
 
@@ -55,7 +59,8 @@ def analyze(*arguments, expect=0):
 class Part:
     """One process of the service."""
 
-    def __init__(self, command, arguments, log):
+    def __init__(self, command, arguments, log, environment):
+        self.environment = os.environ | environment
         self.command, self.arguments, self.log = command, arguments, log
         self.start()
 
@@ -63,7 +68,10 @@ class Part:
         with self.log.open("ab") as log:
             self._log_start = log.tell()
             self.process = subprocess.Popen(
-                [*COMMAND, self.command, *self.arguments], stdout=log, stderr=log
+                [*COMMAND, self.command, *self.arguments],
+                stdout=log,
+                stderr=log,
+                env=self.environment,
             )
 
     def wait_until_ready(self):
@@ -92,7 +100,14 @@ class Service:
     """`serve`, or with servers' URLs `listen`, two `worker`s and `web`."""
 
     def __init__(
-        self, folder, destinations=(), servers=None, config="", settle_seconds=0, workers=2
+        self,
+        folder,
+        destinations=(),
+        servers=None,
+        config="",
+        settle_seconds=0,
+        workers=2,
+        environment=None,
     ):
         folder.mkdir(exist_ok=True)
         self.folder, self.data_dir = folder, folder / "data"
@@ -115,7 +130,7 @@ class Service:
             self.cli("db", "upgrade")
         commands = ["listen", *["worker"] * workers, "web"] if servers else ["serve"]
         self.parts = [
-            Part(command, arguments, folder / f"{command}-{n}.log")
+            Part(command, arguments, folder / f"{command}-{n}.log", environment or {})
             for n, command in enumerate(commands)
         ]
 
@@ -133,6 +148,8 @@ class Service:
             part.process.terminate()
         for part in self.parts:
             part.stop()
+        if "database" in vars(self):
+            self.database.engine.dispose()
 
     @property
     def workers(self):
@@ -145,16 +162,17 @@ class Service:
     def send(self, *datasets, calling="CAMERA"):
         sender.send(Settings(ae_title=calling), self.address, datasets)
 
-    def cli(self, *arguments, expect=0):
-        return cli(*arguments, "--config", self.config, expect=expect)
+    def cli(self, *arguments, **options):
+        return cli(*arguments, "--config", self.config, **options)
+
+    @cached_property
+    def database(self):
+        return Database.open(load_settings(self.config))
 
     def results(self, study=None):
-        rows = json.loads(self.cli("results", "--format", "json").stdout)
-        return [
-            row
-            for row in reversed(rows)
-            if study is None or row["study_uid"] == study["StudyInstanceUID"]
-        ]
+        wanted = ResultFilter(study_uid=study and study["StudyInstanceUID"])
+        with self.database.read() as session:
+            return list(find_results(session, wanted))[::-1]
 
     def settled(self, study=None, seconds=60):
         """The study's rows, once nothing about it is still to be done."""

@@ -67,6 +67,13 @@ class Redis:
         self._process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
         wait_until(lambda: is_listening(self.port), what="Redis")
 
+    def flush(self):
+        subprocess.run(
+            [program("redis-cli"), "-p", str(self.port), "flushall"],
+            check=True,
+            capture_output=True,
+        )
+
     def stop(self):
         self._process.kill()
         self._process.wait()
