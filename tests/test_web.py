@@ -4,9 +4,6 @@ import base64
 import json
 import os
 import re
-import urllib.error
-import urllib.parse
-import urllib.request
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +18,8 @@ from dicom_worker.analysis.oct.phantom import Phantom
 from dicom_worker.demo.objects import photograph_object
 from tests.support import samples
 from tests.support.needs import program
+from tests.support.web import PASSWORD, Client
 
-PASSWORD = "correct horse"
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
@@ -45,7 +42,6 @@ def site(service):
     broken.PixelData = b"\0\0"
     service.send(broken)
     service.settled()
-    service.url = f"http://127.0.0.1:{service.web_port}"
     return service
 
 
@@ -152,34 +148,6 @@ def test_a_clinicians_and_an_admins_day(site, browser, pacs, tmp_path):
     browser.follow("Log out")
     browser.driver.get(f"{site.url}/queue")
     assert browser.driver.current_url.endswith("/login")
-
-
-class Client:
-    def __init__(self, site):
-        self._url, self._opener = (
-            site.url,
-            urllib.request.build_opener(urllib.request.HTTPCookieProcessor()),
-        )
-
-    def ask(self, path, form=None, headers=None):
-        body = None if form is None else urllib.parse.urlencode(form).encode()
-        try:
-            response = self._opener.open(
-                urllib.request.Request(self._url + path, body, headers or {})
-            )
-        except urllib.error.HTTPError as error:
-            response = error
-        with response:
-            self.page = response.read().decode()
-            return response.status
-
-    @property
-    def csrf(self):
-        return re.search(r'name="csrf" value="(\w+)"', self.page)[1]
-
-    def log_in(self, name, password=PASSWORD):
-        self.ask("/login")
-        return self.ask("/login", {"name": name, "password": password, "csrf": self.csrf})
 
 
 def test_nothing_about_a_patient_is_shown_without_a_login(site):

@@ -11,6 +11,7 @@ from dicom_worker.analysis.fundus.locator import DiscLocator
 from dicom_worker.analysis.records import Kind
 from dicom_worker.analysis.weights import Network
 from dicom_worker.errors import DicomWorkerError
+from dicom_worker.training.calibration import calibrate
 from dicom_worker.training.crops import Crops
 from dicom_worker.training.datasets import Row, Split, read_rows
 from dicom_worker.training.locator import train_locator
@@ -28,7 +29,9 @@ def train_fundus(run: Run, teacher: str | None = None) -> None:
         raise DicomWorkerError(f"{run.data} has no photograph with split 'train' and a 'mask'")
     locator = train_locator(run, rows)
     locator.save(run.out)
-    train_feds_net(run, rows, locator, teacher).save(run.out)
+    feds_net = train_feds_net(run, rows, locator, teacher)
+    calibrate(feds_net, locator, read_rows(run.data, Kind.FUNDUS, Split.VALIDATION))
+    feds_net.save(run.out)
 
 
 def train_feds_net(run: Run, rows: list[Row], locator: DiscLocator, teacher: str | None) -> FedsNet:

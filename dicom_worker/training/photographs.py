@@ -38,6 +38,11 @@ class LabelledPhotograph:
             image=image, mask=mask, has_disc_label=has_disc_label, has_cup_label=has_cup_label
         )
 
+    @property
+    def cdr(self) -> float:
+        """Vertical, from the mask."""
+        return float((self.mask > 1).any(axis=1).sum() / max(self.mask.any(axis=1).sum(), 1))
+
     def cut(self, window: Window, size: int, border: int) -> Pixels:
         """Five 8-bit channels: red, green, blue, disc, cup."""
         outlines = np.dstack([self.mask > 0, self.mask > 1]) * np.uint8(255)

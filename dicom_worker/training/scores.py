@@ -27,7 +27,7 @@ def photograph_scores(
         scores["wrong_place"] = bool(result.flag) and scores["disc_dice"] < 0.5
     references = {}
     if "cup" in truths:
-        references["cdr"] = truths["cup"].any(axis=1).sum() / truths["disc"].any(axis=1).sum()
+        references["cdr"] = photograph.cdr
     if graded_cdr is not None:
         references["graders_cdr"] = graded_cdr
     cdr = result.measurements.get("vertical_cdr", _UNINFORMED_CDR)

@@ -112,6 +112,7 @@ class Service:
         folder.mkdir(exist_ok=True)
         self.folder, self.data_dir = folder, folder / "data"
         self.port, self.web_port = free_port(), free_port()
+        self.url = f"http://127.0.0.1:{self.web_port}"
         self.address = Destination(ae_title="GLAUCOMA", host="127.0.0.1", port=self.port)
         settings = {
             "data_dir": "data",
@@ -189,9 +190,7 @@ class Service:
 
     def get(self, path):
         try:
-            with urllib.request.urlopen(
-                f"http://127.0.0.1:{self.web_port}{path}", timeout=20
-            ) as response:
+            with urllib.request.urlopen(self.url + path, timeout=20) as response:
                 return response.status, response.read().decode()
         except urllib.error.HTTPError as error:
             return error.code, error.read().decode()

@@ -14,8 +14,10 @@ class CropSpec:
     input_size: int = 192
     crop_diameters: float = 1.6
     """The side of the crop, in disc diameters."""
+    cup_offset: float = 0.0
+    """Added to the cup's logits. Like the next, it is set on validation rows after training."""
     interval_scale: float = 1.0
-    """Turns the network's doubt into a 90% interval; set on validation rows after training."""
+    """Turns the network's doubt into a 90% interval."""
 
 
 def disc_and_cup(class_logits: Tensor) -> Tensor:

@@ -1,7 +1,9 @@
 """From a whole photograph to the measurements of its optic disc."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
+import cv2
 import numpy as np
 import torch
 
@@ -17,7 +19,8 @@ from dicom_worker.errors import UngradableError, UnsupportedError
 
 _SMALLEST_SIDE = 96
 _SMALLEST_DISC_PIXELS = 36
-_REFRAME_BEYOND = 0.1
+_SMOOTHING = 0.015
+_REFRAME_BEYOND = 0.15
 """In disc diameters. A disc this far from where it was expected is cropped again."""
 _ROUND = 0.8
 _MOST_DOUBT = 0.25
@@ -50,13 +53,16 @@ class Segmentation:
         source = self.window.source_points
         return source(disc, size), None if cup is None else source(cup, size)
 
+    def with_cup_offset(self, offset: float) -> Self:
+        return replace(self, logits=np.stack([self.logits[0], self.logits[1] + offset]))
+
+    def vertical_cdr(self, boldness: float = 0) -> float:
+        return geometry.cup_to_disc_ratios(*self.outlines(boldness, -boldness))["vertical_cdr"]
+
     def doubt(self) -> float:
         """How far the vertical CDR moves between the boldest and the most timid outlines."""
-        high, low = (
-            geometry.cup_to_disc_ratios(*self.outlines(level, -level))["vertical_cdr"]
-            for level in (_DOUBT_LOGIT, -_DOUBT_LOGIT)
-        )
-        return _LEAST_DOUBT + abs(high - low) / 2
+        spread = self.vertical_cdr(_DOUBT_LOGIT) - self.vertical_cdr(-_DOUBT_LOGIT)
+        return _LEAST_DOUBT + abs(spread) / 2
 
 
 class FundusPipeline:
@@ -115,13 +121,21 @@ class FundusPipeline:
         return found[0]
 
     @torch.inference_mode()
+    def _logits(self, crop: Pixels) -> Floats:
+        """Averaged with those of the mirror image, so that neither eye is favoured."""
+        batch = self.feds_net.as_batch(crop)
+        plain, mirrored = self.feds_net(torch.cat([batch, batch.flip(3)]))
+        logits = ((plain + mirrored.flip(2)) / 2).cpu().numpy()
+        logits[1] += self.feds_net.spec.cup_offset
+        return np.stack([cv2.GaussianBlur(each, (0, 0), _SMOOTHING * len(crop)) for each in logits])
+
     def _segment_at(self, pixels: Pixels, expected: Circle) -> Segmentation | None:
         """None unless FEDS-Net, on its own, also sees a round disc there."""
         spec = self.feds_net.spec
         for _ in range(3):
             window = Window.around(expected, spec.crop_diameters)
             crop = window.cut(pixels, spec.input_size)
-            logits = self.feds_net(self.feds_net.as_batch(crop))[0].cpu().numpy()
+            logits = self._logits(crop)
             disc = largest_region(logits[0] > 0)
             if disc.mean() < 0.04:
                 return None

@@ -1,0 +1,53 @@
+"""Durable intake from `storescu`, against Orthanc in the same run. Needs root."""
+
+import os
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks import inputs
+from dicom_worker.cli.output import print_table
+from dicom_worker.settings import Destination
+from tests.support import samples
+from tests.support.needs import program
+from tests.support.processes import Service
+from tests.support.servers import Orthanc, private_network
+
+
+def main() -> None:
+    rows = []
+    for name, dataset, count in (
+        ("4-megapixel photographs", inputs.photograph(4), 100),
+        ("200-frame cubes", inputs.cube(1024, 200, 200), 10),
+    ):
+        with tempfile.TemporaryDirectory() as scratch, private_network():
+            folder = Path(scratch)
+            files = [
+                samples.saved(inputs.as_new_study(dataset), folder / f"{n}.dcm")
+                for n in range(count)
+            ]
+            os.sync()
+            with Orthanc(folder / "orthanc") as orthanc:
+                theirs = _store(orthanc.destination, files)
+            with Service(folder / "node") as service:
+                ours = _store(service.address, files)
+        rows.append((f"{count} {name}", f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.2f}"))
+    print_table(
+        ("", "Ours, s", "Orthanc, s", "Times as fast"), rows, "Intake, with our analysis running"
+    )
+
+
+def _store(peer: Destination, files: list[Path]) -> float:
+    command = [
+        program("storescu"),
+        "--required",
+        "--propose-jpeg8",
+        "-aec",
+        peer.ae_title,
+        peer.host,
+        str(peer.port),
+    ]
+    started = time.perf_counter()
+    subprocess.run([*command, *files], env=os.environ | {"TCP_NODELAY": "1"}, check=True)
+    return time.perf_counter() - started
