@@ -50,6 +50,9 @@ def test_a_trend_compares_like_with_like_and_forgets_what_is_withdrawn(service, 
     assert "Since" not in reports.text(
         report_of(*visit("TREND-1", "20250501", 600, IssuerOfPatientID="ELSEWHERE"))
     )
+    assert "Since" not in reports.text(
+        report_of(*visit("TREND-1", "20250601", 600, PatientBirthDate="19990101"))
+    )
     later = report_of(*visit("TREND-1", "20260101", 1200))
     assert "Since 2025-01-01" in reports.text(later)
     assert "an increase" in reports.text(later)

@@ -20,7 +20,7 @@ from tests.support import samples
 from tests.support.needs import program
 from tests.support.web import PASSWORD, Client
 
-MARKUP = "<img src=x onerror=alert(1)>"
+MARKUP = "<script>alert(1)</script>"
 
 
 @pytest.fixture(scope="module")

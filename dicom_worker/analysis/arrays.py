@@ -16,6 +16,9 @@ Points = NDArray[np.floating[Any]]
 
 def resize(pixels: Pixels, rows: int, columns: int) -> Pixels:
     """Average when shrinking, so that noise does not alias; interpolate when enlarging."""
+    while pixels.shape[0] >= 3 * rows and pixels.shape[1] >= 3 * columns:
+        # Halving bilinearly averages four pixels too, at a tenth of the cost.
+        pixels = cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2))
     shrunk_size = (min(columns, pixels.shape[1]), min(rows, pixels.shape[0]))
     shrunk = cv2.resize(pixels, shrunk_size, interpolation=cv2.INTER_AREA)
     return cv2.resize(shrunk, (columns, rows), interpolation=cv2.INTER_LINEAR)

@@ -18,6 +18,14 @@ def outline_of(field: Floats) -> Points | None:
     return edge
 
 
+def height_of(field: Floats) -> float:
+    """Of the part of `field` that is positive, to a twentieth of a pixel."""
+    by_row = field.max(axis=1)
+    return float(
+        (np.interp(np.arange(0, len(field), 0.05), np.arange(len(field)), by_row) > 0).sum() * 0.05
+    )
+
+
 def area(polygon: Points) -> float:
     return float(cv2.contourArea(polygon.astype(np.float32)))
 

@@ -36,7 +36,7 @@ _COPIED_TEXT = ("PatientID", "IssuerOfPatientID", "PatientName", "AccessionNumbe
                 "ReferringPhysicianName", "StudyDescription")  # fmt: skip
 _PLACEHOLDER_ID = re.compile(
     r"[\W_0]*|x+|9{3,}|(unknown|unk|anon|anonymous|anonymi[sz]ed|none|null|n/?a|no[ _-]?id|test|"
-    r"demo|temp|default|patient|emergency|12345?6?7?8?9?)",
+    r"demo|temp|default|patient|emergency)",
     re.IGNORECASE,
 )
 

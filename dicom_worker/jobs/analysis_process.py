@@ -3,6 +3,7 @@
 import gc
 import logging
 import multiprocessing
+import os
 import signal
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
@@ -55,6 +56,9 @@ class AnalysisProcess:
         self._process.join()
 
     def _start(self) -> None:
+        # glibc would hand each large array back to the kernel, and fault it in anew next time.
+        os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(32 * 2**20))
+        os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(256 * 2**20))
         context = multiprocessing.get_context("spawn")
         self._pipe, far_end = context.Pipe()
         self._process: BaseProcess = context.Process(

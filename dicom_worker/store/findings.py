@@ -54,7 +54,7 @@ def _history(session: Session, study: Study, eye: EyeFinding) -> list[Earlier]:
     if not (study.patient_key and study.study_date and scan.result.laterality and scan.result.flag):
         return []
     comparable = (
-        select(Scan, Study.study_date)
+        select(Scan, Study.study_date, Study.attributes)
         .join(Study)
         .join(StoredResult)
         .where(
@@ -72,8 +72,10 @@ def _history(session: Session, study: Study, eye: EyeFinding) -> list[Earlier]:
         .order_by(Study.study_date)
     )
     days: dict[str, list[Examined]] = {}
-    for earlier, day in session.execute(comparable):
-        days.setdefault(str(day), []).append(load_examined(earlier, with_views=False))
+    for earlier, day, attributes in session.execute(comparable):
+        # An id that was mistyped, or is used for anyone, shows in the birth dates.
+        if len({each["PatientBirthDate"] for each in (attributes, study.attributes)} - {""}) < 2:
+            days.setdefault(str(day), []).append(load_examined(earlier, with_views=False))
     return [
         Earlier(date=day, measurements=best_first(scans)[0].result.measurements)
         for day, scans in days.items()

@@ -1,6 +1,7 @@
 """From a whole photograph to the measurements of its optic disc."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import cv2
@@ -42,25 +43,33 @@ class Segmentation:
     def circle(self) -> Circle:
         return self.window.source_circle(Circle.of(self.disc), len(self.crop))
 
-    def outlines(self, disc_level: float = 0, cup_level: float = 0) -> tuple[Points, Points | None]:
-        """In the photograph's pixels. The cup is cut to the disc, so it always lies inside it."""
-        disc_logits, cup_logits = self.logits
-        disc = geometry.outline_of(disc_logits - min(disc_level, float(disc_logits.max()) / 2))
-        assert disc is not None
-        cup_field = np.minimum(cup_logits - cup_level, disc_logits)
-        cup = geometry.outline_of(np.where(self.disc, cup_field, -np.abs(cup_field)))
-        size = len(self.crop)
-        source = self.window.source_points
-        return source(disc, size), None if cup is None else source(cup, size)
+    @cached_property
+    def disc_outline(self) -> Points:
+        outline = geometry.outline_of(self.logits[0])
+        assert outline is not None
+        return self.window.source_points(outline, len(self.crop))
+
+    def cup_outline(self) -> Points | None:
+        outline = geometry.outline_of(self._cup_field(0))
+        return None if outline is None else self.window.source_points(outline, len(self.crop))
+
+    def _cup_field(self, boldness: float) -> Floats:
+        """The cup is cut to the disc, so it always lies inside it."""
+        return self._on_disc(np.minimum(self.logits[1] + boldness, self.logits[0]))
+
+    def _on_disc(self, field: Floats) -> Floats:
+        return np.where(self.disc, field, -np.abs(field))
 
     def with_cup_offset(self, offset: float) -> Self:
         return replace(self, logits=np.stack([self.logits[0], self.logits[1] + offset]))
 
     def vertical_cdr(self, boldness: float = 0) -> float:
-        return geometry.cup_to_disc_ratios(*self.outlines(boldness, -boldness))["vertical_cdr"]
+        """Without tracing outlines, which is most of the cost."""
+        disc = self._on_disc(self.logits[0])
+        return geometry.height_of(self._cup_field(boldness)) / geometry.height_of(disc)
 
     def doubt(self) -> float:
-        """How far the vertical CDR moves between the boldest and the most timid outlines."""
+        """How far the vertical CDR moves between the boldest and the most timid cup."""
         spread = self.vertical_cdr(_DOUBT_LOGIT) - self.vertical_cdr(-_DOUBT_LOGIT)
         return _LEAST_DOUBT + abs(spread) / 2
 
@@ -71,7 +80,7 @@ class FundusPipeline:
 
     def measure(self, photograph: Photograph) -> Findings:
         found = self.segment(photograph)
-        disc, cup = found.outlines()
+        disc, cup = found.disc_outline, found.cup_outline()
         _check_whole(photograph.pixels, found, disc)
         score = quality.quality_score(found.crop, found.disc)
         doubt = found.doubt()
@@ -143,7 +152,7 @@ class FundusPipeline:
             seen = found.circle
             miss = max(seen.distance(expected), abs(seen.diameter - expected.diameter))
             if miss < _REFRAME_BEYOND * seen.diameter:
-                return found if _roundness(found.outlines()[0]) >= _ROUND else None
+                return found if _roundness(found.disc_outline) >= _ROUND else None
             expected = seen
         return None
 

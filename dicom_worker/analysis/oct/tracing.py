@@ -21,6 +21,7 @@ _GPU_BATCH = 32
 _SEEN = 0.25
 """The probability above which a layer counts as seen at a point of its path."""
 _FEWEST_COLUMNS = 4
+_MARGIN_ROWS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,8 +145,13 @@ def _trace_rpe(evidence: Evidence, from_x: float, to_x: float) -> Points:
         return np.empty((0, 2))
     # Blurred a little along the layer, so that its faint last stretch still guides the path.
     probability = ndimage.uniform_filter1d(evidence.rpe[:, start:stop], 3, axis=1)
+    likely_rows = np.flatnonzero(probability.max(axis=1) > _SEEN)
+    if not likely_rows.size:
+        return np.empty((0, 2))
+    top = max(likely_rows[0] - _MARGIN_ROWS, 0)
+    probability = probability[top : likely_rows[-1] + _MARGIN_ROWS]
     path = shortest_path(np.sqrt(probability.clip(0)), np.ones(probability.shape, bool))
-    path = onto_crest(path, probability) + np.array([start, 0])
+    path = onto_crest(path, probability) + np.array([start, top])
     x = np.concatenate([[from_x], np.arange(start + 1, stop - 1), [to_x]])
     return np.column_stack([x, np.interp(x, np.maximum.accumulate(path[:, 0]), path[:, 1])])
 
