@@ -42,6 +42,8 @@ class TracedScan:
             raise UngradableError(NO_DISC)
         if layers.disc_margins is None:
             raise UngradableError(CUT_DISC)
+        if not layers.ends_are_seen:
+            raise UngradableError("the disc's margin cannot be made out; scan again")
         section = Section.of(layers.ilm, layers.disc_margins, scan.axial_um, scan.lateral_um)
         if not section.in_disc.any():
             raise UngradableError(NO_RETINA)

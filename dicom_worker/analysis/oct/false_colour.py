@@ -1,4 +1,4 @@
-"""Undoes the colour map of a viewer's export, and the tinted band that it draws over the disc."""
+"""Undoes what a viewer's export adds: a colour map, a tinted band over the disc, a scale bar."""
 
 from functools import cache
 
@@ -21,6 +21,10 @@ _WORST_FIT = 45
 
 
 def to_grey(pixels: Pixels) -> Pixels:
+    return _without_scale_bar(_without_colour(pixels))
+
+
+def _without_colour(pixels: Pixels) -> Pixels:
     if pixels.ndim == 2:
         return pixels
     if np.ptp(pixels[::4, ::4], axis=2).mean() < _GREYISH:
@@ -33,7 +37,7 @@ def to_grey(pixels: Pixels) -> Pixels:
     )
     if misfit > _WORST_FIT:
         raise UnsupportedError("the B-scan's colour scale is not a known one; export it in grey")
-    return _without_colour_bar(levels[colours])
+    return np.asarray(levels[colours])
 
 
 def _without_band(pixels: Pixels) -> Pixels:
@@ -44,13 +48,13 @@ def _without_band(pixels: Pixels) -> Pixels:
     return undone.clip(0, 255).astype(np.uint8)
 
 
-def _without_colour_bar(grey: Pixels) -> Pixels:
+def _without_scale_bar(grey: Pixels) -> Pixels:
     """The bar along the bottom edge is flat from row to row, which speckle never is."""
     edge = max(len(grey) // 25, 2)
     strip = grey[-edge:].astype(np.int16)
     flat = (np.abs(np.diff(strip, axis=0)) < 6) & (strip[1:] > 100)
-    if flat.mean(axis=1).max() > 0.15:
-        grey[-edge:] = grey[-edge - 1 : -2 * edge - 1 : -1]
+    if len(grey) > 2 * edge and flat.mean(axis=1).max() > 0.15:
+        return np.pad(grey[:-edge], ((0, edge), (0, 0)), "reflect")
     return grey
 
 

@@ -22,6 +22,8 @@ _SEEN = 0.25
 """The probability above which a layer counts as seen at a point of its path."""
 _FEWEST_COLUMNS = 4
 _MARGIN_ROWS = 8
+_NEAR_THE_END = 14
+_FADED_COLUMNS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +50,8 @@ class Layers:
     retina_clarity: float
     """The mean probability along both layers outside the disc, from 0 to 1."""
     disc_certainty: float
+    ends_are_seen: bool
+    """The RPE is seen close to both sides of the opening, and not only guessed up to it."""
 
 
 def trace_layers(network: Vgg16, scans: Sequence[BScan]) -> list[Layers]:
@@ -93,7 +97,11 @@ def trace(evidence: Evidence, scan: BScan) -> Layers:
         for side, end in zip(sides, (left, right), strict=True)
     ]
     rpe = tuple(rescale_points(piece, scale) for piece in pieces if len(piece) >= _FEWEST_COLUMNS)
+    if opening:
+        pieces = [_sloping_to_its_end(pieces[0][::-1])[::-1], _sloping_to_its_end(pieces[1])]
+    beside_the_opening = (pieces[0][-_NEAR_THE_END:], pieces[1][:_NEAR_THE_END])
     return Layers(
+        ends_are_seen=all((along(each, evidence.rpe) > _SEEN).any() for each in beside_the_opening),
         ilm=rescale_points(ilm, scale),
         rpe=rpe,
         disc_margins=np.array([rpe[0][-1], rpe[1][0]]) if len(rpe) == 2 else None,
@@ -154,6 +162,19 @@ def _trace_rpe(evidence: Evidence, from_x: float, to_x: float) -> Points:
     path = onto_crest(path, probability) + np.array([start, top])
     x = np.concatenate([[from_x], np.arange(start + 1, stop - 1), [to_x]])
     return np.column_stack([x, np.interp(x, np.maximum.accumulate(path[:, 0]), path[:, 1])])
+
+
+def _sloping_to_its_end(rpe: Points) -> Points:
+    """The RPE fades as it dips into the disc, and a shortest path runs level where it sees little.
+
+    The first point is the end at the disc.
+    """
+    faded, clear = rpe[:_FADED_COLUMNS], rpe[_FADED_COLUMNS : 3 * _FADED_COLUMNS]
+    if len(clear) < 2 * _FADED_COLUMNS:
+        return rpe
+    continued = np.polyval(np.polyfit(clear[:, 0], clear[:, 1], 1), faded[:, 0])
+    tail = np.column_stack([faded[:, 0], np.maximum(faded[:, 1], continued)])
+    return np.vstack([tail, rpe[_FADED_COLUMNS:]])
 
 
 def _trimmed(path: Points, probability: Floats, keep: tuple[float, float] | None) -> Points:
