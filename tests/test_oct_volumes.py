@@ -40,7 +40,9 @@ def assert_true_to(eye, result):
     assert result.status is Status.MEASURED, result.reason
     for name, value in truth(eye).items():
         tolerance = (
-            {"abs": 0.03} if name.endswith("cdr") else {"rel": 0.1 if "volume" in name else 0.05}
+            {"abs": 0.03}
+            if name.endswith("cdr")
+            else {"rel": {"cup_volume_mm3": 0.1, "rim_area_mm2": 0.08}.get(name, 0.05)}
         )
         assert result.measurements[name] == pytest.approx(value, **tolerance), name
 

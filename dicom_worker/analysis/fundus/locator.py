@@ -13,6 +13,9 @@ from dicom_worker.analysis.fundus.window import Circle, Window
 from dicom_worker.analysis.layers import conv, down, standardise, stretch
 from dicom_worker.analysis.weights import Network
 
+_LARGEST_IN_FIELD = 0.45
+"""A disc is a third of a 20-degree field. Anything larger is the field's own bright middle."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class LocatorSpec:
@@ -23,7 +26,7 @@ class LocatorSpec:
 class Sighting:
     retina_probability: float
     discs: tuple[Circle, ...]
-    """Everything that looks like a disc, likeliest first."""
+    """The likeliest disc, then anything that looks half as much like one."""
 
 
 class DiscLocator(Network):
@@ -59,12 +62,32 @@ class DiscLocator(Network):
     def find(self, photograph: Pixels) -> Sighting:
         size = self.spec.input_size
         window = Window.on_lit_field(photograph)
-        disc, retina = self(self.as_batch(window.cut(photograph, size, cv2.BORDER_CONSTANT)))
+        small = window.cut(photograph, size, cv2.BORDER_CONSTANT)
+        disc, retina = self(self.as_batch(small))
         probability = disc[0, 0].sigmoid().cpu().numpy()
         count, labels = cv2.connectedComponents((probability > 0.5).astype(np.uint8))
-        regions = [labels == label for label in range(1, count)]
-        regions.sort(key=lambda region: -probability[region].sum())
+        circles = {
+            float(probability[labels == n].sum()): Circle.of(labels == n) for n in range(1, count)
+        }
+        if _shows_whole_field(small):
+            circles = {
+                mass: c for mass, c in circles.items() if c.diameter < _LARGEST_IN_FIELD * size
+            }
+        rivals = [
+            circles[mass] for mass in sorted(circles, reverse=True) if mass >= max(circles) / 2
+        ]
         return Sighting(
             retina_probability=float(retina.sigmoid()),
-            discs=tuple(window.source_circle(Circle.of(region), size) for region in regions),
+            discs=tuple(window.source_circle(circle, size) for circle in rivals),
         )
+
+
+def _shows_whole_field(small: Pixels) -> bool:
+    """A camera's round aperture leaves the corners black, and a crop of the disc does not."""
+    brightness = small.max(axis=2)
+    lit = brightness > 0.15 * np.percentile(brightness, 98)
+    left, top, width, height = cv2.boundingRect(lit.astype(np.uint8))
+    rows, columns = (
+        [start + n // 25, start + n - 1 - n // 25] for start, n in ((top, height), (left, width))
+    )
+    return bool(lit[np.ix_(rows, columns)].sum() <= 1)

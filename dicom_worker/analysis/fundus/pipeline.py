@@ -23,6 +23,7 @@ _SMALLEST_DISC_PIXELS = 36
 _SMOOTHING = 0.015
 _REFRAME_BEYOND = 0.15
 """In disc diameters. A disc this far from where it was expected is cropped again."""
+_DISAGREEMENT = 1.8
 _ROUND = 0.8
 _MOST_DOUBT = 0.25
 _DOUBT_LOGIT = 1.5
@@ -138,9 +139,9 @@ class FundusPipeline:
         logits[1] += self.feds_net.spec.cup_offset
         return np.stack([cv2.GaussianBlur(each, (0, 0), _SMOOTHING * len(crop)) for each in logits])
 
-    def _segment_at(self, pixels: Pixels, expected: Circle) -> Segmentation | None:
+    def _segment_at(self, pixels: Pixels, sighted: Circle) -> Segmentation | None:
         """None unless FEDS-Net, on its own, also sees a round disc there."""
-        spec = self.feds_net.spec
+        spec, expected = self.feds_net.spec, sighted
         for _ in range(3):
             window = Window.around(expected, spec.crop_diameters)
             crop = window.cut(pixels, spec.input_size)
@@ -150,6 +151,11 @@ class FundusPipeline:
                 return None
             found = Segmentation(window=window, crop=crop, logits=logits, disc=disc)
             seen = found.circle
+            is_another_size = (
+                not 1 / _DISAGREEMENT < seen.diameter / sighted.diameter < _DISAGREEMENT
+            )
+            if is_another_size or seen.distance(sighted) > seen.diameter / 2:
+                return None
             miss = max(seen.distance(expected), abs(seen.diameter - expected.diameter))
             if miss < _REFRAME_BEYOND * seen.diameter:
                 return found if _roundness(found.disc_outline) >= _ROUND else None

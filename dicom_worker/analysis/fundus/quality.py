@@ -9,8 +9,7 @@ from dicom_worker.errors import UngradableError, UnsupportedError
 _BLACK = 12
 _DARK_DISC = 28
 _GLARE_SHARE = 0.6
-_ONE_COLOUR = 0.012
-_BLURRED, _SHARP = 0.004, 0.03
+_BLURRED, _SHARP = 0.016, 0.16
 TOO_DARK = "the photograph is too dark; raise the flash, or wait for the pupil to widen"
 GLARE = "glare hides the optic disc; lower the flash, clean the lens and realign the camera"
 BLURRED = "the optic disc is blurred or hazy; refocus, and check for cataract or a small pupil"
@@ -38,7 +37,9 @@ def check_exposure_and_colour(photograph: Pixels) -> None:
 def vessel_contrast(crop: Pixels, disc: Mask) -> float:
     """How much darker than their surroundings the vessels on the disc are, at a fine scale."""
     green = crop[..., 1].astype(np.float32)
-    fine, coarse = (cv2.GaussianBlur(green, (0, 0), sigma) for sigma in (1.2, 2.4))
+    fine, coarse = (
+        cv2.GaussianBlur(green, (0, 0), share * len(crop)) for share in (0.0094, 0.0188)
+    )
     return float(np.percentile(((coarse - fine) / (coarse + 10))[disc], 97))
 
 
