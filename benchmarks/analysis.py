@@ -6,12 +6,12 @@ from multiprocessing import active_children
 from pathlib import Path
 
 from benchmarks import inputs
-from benchmarks.timing import median_seconds, memory_mb, patch_seconds, print_timings
+from benchmarks.timing import median_seconds, patch_seconds, print_timings
 from dicom_worker.dicom.request import Request
 from dicom_worker.jobs.analysis_process import AnalysisProcess
 from dicom_worker.settings import Settings
 from tests.support import devices, samples
-from tests.support.processes import cli
+from tests.support.processes import cli, memory_mb
 
 
 def main() -> None:

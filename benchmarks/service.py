@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks import inputs
-from benchmarks.timing import median_seconds, memory_mb, patch_seconds, print_timings
+from benchmarks.timing import median_seconds, patch_seconds, print_timings
 from dicom_worker.demo.receiver import Receiver
-from tests.support.processes import Service
+from tests.support.processes import Service, memory_mb
 from tests.support.servers import Postgres, Redis
 
 _STUDIES = 60

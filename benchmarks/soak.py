@@ -4,11 +4,10 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import inputs
-from benchmarks.timing import memory_mb
 from dicom_worker.cli.output import print_table
 from dicom_worker.demo.receiver import Receiver
 from dicom_worker.store.status import queues
-from tests.support.processes import Service
+from tests.support.processes import Service, memory_mb
 
 _ROUNDS, _STUDIES = 4, 150
 

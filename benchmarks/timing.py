@@ -4,7 +4,6 @@ import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from pathlib import Path
 
 import torch
 from torch import nn
@@ -53,9 +52,3 @@ def print_timings(title: str, rows: Iterable[tuple[str, float]]) -> None:
         (name, f"{seconds * 1000:.0f}", f"{seconds / patch:.2f}") for name, seconds in rows
     ]
     print_table(("", "ms", "patches"), cells, f"{title} (a patch is {patch * 1000:.0f} ms)")
-
-
-def memory_mb(pid: int, field: str = "VmHWM") -> int:
-    """The peak, or with VmRSS the present."""
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) // 1024 for line in lines if line.startswith(field))

@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import subprocess
 from datetime import timedelta
 
 import numpy as np
@@ -18,7 +19,7 @@ from dicom_worker.store.files import FileStore
 from dicom_worker.store.retention import expire_images, sweep_leftovers
 from dicom_worker.store.tables import Base, Preview, StoredResult
 from tests.support import reports, samples
-from tests.support.needs import REPOSITORY
+from tests.support.needs import REPOSITORY, program
 from tests.support.processes import Service, cli, free_port, wait_until
 
 SUSPECT = samples.study(PatientID="12345678", PatientName="=1+1^Zoë", AccessionNumber="007")
@@ -206,3 +207,22 @@ def test_a_backup_taken_while_running_restores_with_its_pending_work(tmp_path, p
 def test_asking_a_folder_with_no_database_makes_none(tmp_path):
     assert "check --data-dir" in cli("results", "--data-dir", tmp_path / "typo", expect=2).stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_a_postgresql_dump_restores(postgres, redis, pacs, tmp_path):
+    old, new = (
+        {"database_url": postgres.new_database(), "broker_url": redis.url(15)} for _ in range(2)
+    )
+    with Service(tmp_path, [pacs.destination], old, workers=1) as service:
+        service.send(samples.photograph(samples.study()))
+        before = service.settled()
+        dump = subprocess.run(
+            [program("pg_dump"), "-Fc", old["database_url"]], capture_output=True, check=True
+        )
+    subprocess.run(
+        [program("pg_restore"), "-d", new["database_url"]], input=dump.stdout, check=True
+    )
+    with Service(tmp_path, [pacs.destination], new, workers=1) as restored:
+        assert restored.results() == before
+        restored.send(samples.photograph(samples.study()))
+        assert [row["report"] for row in restored.settled()] == ["delivered"] * 2

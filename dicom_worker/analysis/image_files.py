@@ -10,14 +10,12 @@ from dicom_worker.errors import UnreadableError, UnsupportedError
 
 MAX_PIXELS = 80_000_000
 """A frame's limit. The largest fundus cameras give 50 megapixels."""
+_TOO_LARGE = f"the image is over the limit of {MAX_PIXELS // 10**6} megapixels"
 
 
 def check_size(rows: int, columns: int) -> None:
     if rows * columns > MAX_PIXELS:
-        raise UnsupportedError(
-            f"the image is {columns} by {rows} pixels; "
-            f"the limit is {MAX_PIXELS // 10**6} megapixels"
-        )
+        raise UnsupportedError(_TOO_LARGE)
 
 
 def read_image(path: Path) -> Pixels:
@@ -33,5 +31,7 @@ def read_image(path: Path) -> Pixels:
             return to_8_bit(np.asarray(image if as_stored else image.convert("RGB")))
     except UnidentifiedImageError as error:
         raise UnreadableError("the file is not DICOM, JPEG, PNG or TIFF") from error
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError as error:
+        raise UnsupportedError(_TOO_LARGE) from error
+    except (OSError, ValueError, SyntaxError) as error:
         raise UnreadableError(f"the image cannot be read: {error}") from error

@@ -168,7 +168,7 @@ class Header:
     @property
     def source(self) -> Source:
         return Source(
-            sop_class_uid=self.sop_class_uid,
+            sop_class_uid=self.sop_class_uid or uid.SecondaryCaptureImageStorage,
             sop_instance_uid=self.sop_instance_uid,
             series_uid=self.series_uid,
         )
@@ -212,15 +212,19 @@ class Header:
         return None
 
 
+def is_grey(dataset: Dataset) -> bool:
+    return text_of(dataset, "PhotometricInterpretation").startswith("MONOCHROME")
+
+
 def _gather_key(dataset: Dataset, kind: Kind | None, series_and_eye: str) -> str | None:
-    might_be_oct = kind is Kind.OCT or (
-        text_of(dataset, "SOPClassUID") in AMBIGUOUS_CLASSES
-        and count_of(dataset, "SamplesPerPixel") == 1
-    )
-    if not might_be_oct:
+    sop_class = text_of(dataset, "SOPClassUID")
+    if kind is not Kind.OCT and not (sop_class in AMBIGUOUS_CLASSES and is_grey(dataset)):
         return None
     if count_of(dataset, "NumberOfFrames", 1) <= 1:
-        return _digest(series_and_eye, text_of(dataset, "SOPClassUID"))
+        # The size keeps a localiser that shares the series out of the volume.
+        return _digest(
+            series_and_eye, sop_class, *(text_of(dataset, k) for k in ("Rows", "Columns"))
+        )
     concatenation = text_of(dataset, "ConcatenationUID")
     is_part = concatenation and count_of(dataset, "InConcatenationTotalNumber") != 1
     return _digest(series_and_eye, concatenation) if is_part else None

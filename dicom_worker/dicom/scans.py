@@ -39,14 +39,8 @@ def read_scan(request: Request) -> Reading:
     if text_of(first, "Manufacturer") == header.MANUFACTURER:
         raise UnsupportedError("this is one of this node's own reports")
     stated_sides = [text_of(first, "ImageLaterality"), text_of(first, "Laterality")]
-    is_grey = count_of(first, "SamplesPerPixel") == 1 and "MONO" in text_of(
-        first, "PhotometricInterpretation"
-    )
-    kind = (
-        header.kind_of(first)
-        or request.kind
-        or (Kind.OCT if is_grey and request.spacing_um else None)
-    )
+    supplied = Kind.OCT if header.is_grey(first) and request.spacing_um else None
+    kind = header.kind_of(first) or request.kind or supplied
     if kind is not Kind.OCT:
         return Reading(scan=_photograph(first, _side(stated_sides, request), kind, request))
     frames = straight_frames(datasets)

@@ -10,6 +10,7 @@ import time
 import urllib.error
 import urllib.request
 from functools import cached_property
+from pathlib import Path
 
 from dicom_worker.network import sender
 from dicom_worker.settings import Destination, Settings, load_settings
@@ -35,6 +36,12 @@ def free_port():
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def memory_mb(pid, field="VmHWM"):
+    """The peak, or with VmRSS the present."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) // 1024 for line in lines if line.startswith(field))
 
 
 def cli(*arguments, expect=0, **options):

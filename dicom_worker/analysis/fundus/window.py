@@ -60,7 +60,8 @@ class Window:
 
     def cut(self, pixels: Pixels, size: int, border: int = cv2.BORDER_REPLICATE) -> Pixels:
         """The window's content at `size` by `size`. Memory follows the part inside the image."""
-        left, top = max(self.left, 0), max(self.top, 0)
+        left = min(max(self.left, 0), pixels.shape[1] - 1)
+        top = min(max(self.top, 0), pixels.shape[0] - 1)
         inside = pixels[
             top : max(self.top + self.side, top + 1), left : max(self.left + self.side, left + 1)
         ]
