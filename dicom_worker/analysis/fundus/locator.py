@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dicom_worker.analysis.arrays import Pixels
+from dicom_worker.analysis.arrays import Mask, Pixels
 from dicom_worker.analysis.fundus.window import Circle, Window
 from dicom_worker.analysis.layers import conv, down, standardise, stretch
 from dicom_worker.analysis.weights import Network
@@ -25,6 +25,8 @@ class LocatorSpec:
 @dataclass(frozen=True, kw_only=True)
 class Sighting:
     retina_probability: float
+    is_pair: bool
+    """Two fields side by side: both eyes, or a stereo pair."""
     discs: tuple[Circle, ...]
     """The likeliest disc, then anything that looks half as much like one."""
 
@@ -69,7 +71,8 @@ class DiscLocator(Network):
         circles = {
             float(probability[labels == n].sum()): Circle.of(labels == n) for n in range(1, count)
         }
-        if _shows_whole_field(small):
+        lit = _lit_part(small)
+        if is_whole_field := _has_black_corners(lit):
             circles = {
                 mass: c for mass, c in circles.items() if c.diameter < _LARGEST_IN_FIELD * size
             }
@@ -77,17 +80,20 @@ class DiscLocator(Network):
             circles[mass] for mass in sorted(circles, reverse=True) if mass >= max(circles) / 2
         ]
         return Sighting(
+            is_pair=is_whole_field and max(lit.shape) > 1.8 * min(lit.shape),
             retina_probability=float(retina.sigmoid()),
             discs=tuple(window.source_circle(circle, size) for circle in rivals),
         )
 
 
-def _shows_whole_field(small: Pixels) -> bool:
-    """A camera's round aperture leaves the corners black, and a crop of the disc does not."""
+def _lit_part(small: Pixels) -> Mask:
+    """Which pixels are lit, within the box around all that are."""
     brightness = small.max(axis=2)
-    lit = brightness > 0.15 * np.percentile(brightness, 98)
+    lit: Mask = brightness >= 0.15 * np.percentile(brightness, 98)
     left, top, width, height = cv2.boundingRect(lit.astype(np.uint8))
-    rows, columns = (
-        [start + n // 25, start + n - 1 - n // 25] for start, n in ((top, height), (left, width))
-    )
-    return bool(lit[np.ix_(rows, columns)].sum() <= 1)
+    return lit[top : top + height, left : left + width]
+
+
+def _has_black_corners(lit: Mask) -> bool:
+    """As a camera's round aperture leaves them, and a crop of the disc does not."""
+    return bool(lit[np.ix_(*([n // 25, n - 1 - n // 25] for n in lit.shape))].sum() <= 1)

@@ -124,9 +124,9 @@ class FundusPipeline:
         if not found:
             raise UngradableError(NO_DISC)
         first = found[0].circle
-        if any(first.distance(other.circle) > first.diameter for other in found[1:]):
+        if sighting.is_pair or any(first.distance(s.circle) > first.diameter for s in found[1:]):
             raise UngradableError(
-                "more than one optic disc is in view; send each eye as its own photograph"
+                "more than one optic disc is in view; send each view as its own photograph"
             )
         return found[0]
 

@@ -40,7 +40,12 @@ def vessel_contrast(crop: Pixels, disc: Mask) -> float:
     fine, coarse = (
         cv2.GaussianBlur(green, (0, 0), share * len(crop)) for share in (0.0094, 0.0188)
     )
-    return float(np.percentile(((coarse - fine) / (coarse + 10))[disc], 97))
+    # Any sharp edge gives the first; only a thin dark line gives the second too.
+    closed = cv2.morphologyEx(fine, cv2.MORPH_CLOSE, np.ones((len(crop) // 8 | 1,) * 2, np.uint8))
+    return min(
+        float(np.percentile(((around - fine) / (coarse + 10))[disc], 97))
+        for around in (coarse, closed)
+    )
 
 
 def quality_score(crop: Pixels, disc: Mask) -> int:
