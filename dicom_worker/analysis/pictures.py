@@ -55,10 +55,10 @@ def draw_outline(
     gaps = np.flatnonzero((np.diff(source[:, 0]) > 6) & (name == "rpe")) + 1
     pieces = np.split(points.round().astype(np.int32), gaps)
     canvas = np.array(image)
-    for ink, width in ((_EDGE, 2), (colour, 1)) if sum(colour) > 384 else ((colour, 1),):
+    for ink, width in ((_EDGE, 3), (colour, 2)) if sum(colour) > 384 else ((colour, 2),):
         if name != "disc_margins":
             bold = name == "cup_margins"
-            cv2.polylines(canvas, pieces, False, ink, width + 2 * bold, cv2.LINE_AA, _SUBPIXEL_BITS)
+            cv2.polylines(canvas, pieces, False, ink, width + bold, cv2.LINE_AA, _SUBPIXEL_BITS)
         for centre in pieces[0].tolist() if name.endswith("_margins") else ():
             cv2.circle(
                 canvas, centre, 5 << _SUBPIXEL_BITS, ink, width + 1, cv2.LINE_AA, _SUBPIXEL_BITS
