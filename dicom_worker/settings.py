@@ -1,6 +1,7 @@
 """Every setting. Options override `DICOM_WORKER_*` variables, which override the TOML file."""
 
 import ipaddress
+import json
 import os
 import re
 import tomllib
@@ -19,7 +20,6 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
-from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from dicom_worker.analysis.flags import Thresholds
 from dicom_worker.errors import DicomWorkerError
@@ -29,7 +29,12 @@ CONFIG_VARIABLE = f"{ENV_PREFIX}CONFIG"
 
 
 def _listed(value: object) -> object:
-    return [part for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+    """A variable holds a list as JSON, or with commas between its items."""
+    if not isinstance(value, str):
+        return value
+    return (
+        json.loads(value) if value.startswith("[") else [p for p in value.split(",") if p.strip()]
+    )
 
 
 AeTitle = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[ -\[\]-~]{1,16}$")]
@@ -37,7 +42,7 @@ Port = Annotated[int, Field(ge=0, le=65535)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Seconds = Annotated[float, Field(ge=0, le=86_400)]
 Ratio = Annotated[float, Field(gt=0, le=1)]
-CommaSeparated = BeforeValidator(_listed)
+Listed = BeforeValidator(_listed)
 
 
 class _Table(BaseModel):
@@ -131,10 +136,8 @@ class Profile(_Table):
         return self
 
 
-class Settings(BaseSettings):
+class Settings(_Table):
     """docs/settings.md explains each one."""
-
-    model_config = SettingsConfigDict(env_prefix=ENV_PREFIX, frozen=True, extra="forbid")
 
     data_dir: Path = Path("dicom-worker-data")
     database_url: SecretStr | None = None
@@ -143,11 +146,11 @@ class Settings(BaseSettings):
     ae_title: AeTitle = "GLAUCOMA"
     host: str = "127.0.0.1"
     port: Port = 11112
-    allowed_sender: Annotated[tuple[AllowedSender, ...], NoDecode, CommaSeparated] = ()
-    destination: Annotated[tuple[Destination, ...], NoDecode, CommaSeparated] = ()
-    pacs: Annotated[Destination | None, NoDecode] = None
+    allowed_sender: Annotated[tuple[AllowedSender, ...], Listed] = ()
+    destination: Annotated[tuple[Destination, ...], Listed] = ()
+    pacs: Destination | None = None
     settle_seconds: Seconds = 5
-    profile: tuple[Profile, ...] = ()
+    profile: Annotated[tuple[Profile, ...], Listed] = ()
     web_host: str = "127.0.0.1"
     web_port: Port = 8080
 
@@ -169,13 +172,6 @@ class Settings(BaseSettings):
     idle_seconds: Positive = 120
     min_free_disk_mb: Annotated[float, Field(ge=0)] = 200
     analysis_timeout_seconds: Positive = 120
-
-    @classmethod
-    def settings_customise_sources(
-        cls, settings_cls: Any, init_settings: Any, *_: Any, **__: Any
-    ) -> tuple[Any, ...]:
-        """Only `load_settings` looks at the environment."""
-        return (init_settings,)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -203,19 +199,19 @@ class Settings(BaseSettings):
 
 def load_settings(config: Path | None = None, **options: object) -> Settings:
     """Options that are None were not given."""
-    known = {f"{ENV_PREFIX}{name.upper()}" for name in Settings.model_fields} | {CONFIG_VARIABLE}
-    if unknown := [
-        name for name in os.environ if name.startswith(ENV_PREFIX) and name not in known
-    ]:
-        raise DicomWorkerError(f"{', '.join(unknown)}: there is no such setting")
+    variables = {f"{ENV_PREFIX}{name.upper()}": name for name in Settings.model_fields}
+    ours = {name: value for name, value in os.environ.items() if name.startswith(ENV_PREFIX)}
+    if unknown := ours.keys() - variables.keys() - {CONFIG_VARIABLE}:
+        raise DicomWorkerError(f"{', '.join(sorted(unknown))}: there is no such setting")
+    from_variables = {
+        variables[name]: value for name, value in ours.items() if name in variables and value
+    }
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     try:
         from_file = _read_toml(config) if config else {}
-        return Settings(**from_file | EnvSettingsSource(Settings)() | given)
+        return Settings(**from_file | from_variables | given)
     except ValidationError as error:
         raise DicomWorkerError("\n".join(map(_explain, error.errors()))) from None
-    except ValueError as error:
-        raise DicomWorkerError(str(error)) from None
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

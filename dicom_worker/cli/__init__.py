@@ -1,5 +1,6 @@
 """The `dicom-worker` command. Each command imports what it needs only when it runs."""
 
+import gc
 import os
 from typing import Annotated
 
@@ -53,6 +54,7 @@ def _about(
 
 def main() -> None:
     os.umask(0o077)  # whatever is written may hold patient data
+    gc.set_threshold(50_000)  # collecting while the libraries import slows every start
     try:
         app(prog_name="dicom-worker")
     except DicomWorkerError as error:
@@ -63,3 +65,5 @@ def main() -> None:
             raise
         typer.echo(f"error: {error.filename}: {error.strerror}", err=True)
         raise SystemExit(2) from None
+    finally:
+        gc.freeze()  # and so does collecting them all on the way out

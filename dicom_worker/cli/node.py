@@ -20,6 +20,7 @@ class Node:
             self._start(listen, work, web)
             self._stack = self._stack.pop_all()
         gc.freeze()  # pynetdicom collects on a timer, and would walk every imported module
+        gc.set_threshold(2000)  # a dataset is a cycle that may hold megabytes
 
     def __enter__(self) -> Self:
         return self

@@ -59,6 +59,8 @@ class AnalysisProcess:
         # glibc would hand each large array back to the kernel, and fault it in anew next time.
         os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(32 * 2**20))
         os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(256 * 2**20))
+        # Idle torch threads would spin, on cores that the listener and the reports need.
+        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
         context = multiprocessing.get_context("spawn")
         self._pipe, far_end = context.Pipe()
         self._process: BaseProcess = context.Process(
@@ -95,6 +97,7 @@ def _serve(pipe: Connection, settings: Settings) -> None:
     # Ctrl-C and systemd signal the whole group; the parent decides when the work in hand is over.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
+    os.nice(5)  # a device that is sending comes first
     configure_logging()
     from dicom_worker.analysis.analyzer import Analyzer
     from dicom_worker.jobs.examination import examine

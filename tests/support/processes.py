@@ -191,6 +191,7 @@ class Service:
                 row["status"] == "pending" or row["report"] in ("pending", "undelivered")
                 for row in found
             )
+            time.sleep(len(found) / 500)  # or asking about many would starve the work
             return not is_busy and found
 
         return wait_until(rows, seconds, "the study to settle")
