@@ -12,7 +12,7 @@ from benchmarks.timing import median_seconds
 from dicom_worker.cli.output import print_table
 from dicom_worker.store.tables import Instance, Scan, StoredResult, Study
 from tests.support import samples
-from tests.support.processes import COMMAND, Service
+from tests.support.processes import COMMAND, Service, memory_mb
 from tests.support.web import Client
 
 _PASSWORD = "for the benchmark"
@@ -89,7 +89,7 @@ def _figures(total: int) -> Iterator[tuple[str, float]]:
         ) as export:
             for _ in range(total // 2):  # it then waits, alive, for us to read on
                 export.stdout.readline()
-            yield "a CSV export's peak memory, MB"(export.pid)
+            yield "a CSV export's peak memory, MB", memory_mb(export.pid)
             export.kill()
 
 
