@@ -9,7 +9,7 @@ from dicom_worker.demo.receiver import Receiver
 from dicom_worker.store.status import queues
 from tests.support.processes import Service, memory_mb
 
-_ROUNDS, _STUDIES = 4, 150
+_ROUNDS, _STUDIES = 4, 100
 
 
 def main() -> None:

@@ -104,11 +104,13 @@ def _problems(session: Session) -> list[Problem]:
         .where(*failed)
         .order_by(StoredResult.scan_id.desc()),
         select(*about, Study.error).where(Study.state == State.FAILED).order_by(Study.id.desc()),
-        select(*about, Study.conflict).where(Study.conflict > "").order_by(Study.id.desc()),
+        select(*about, Study.conflict)
+        .where(Study.conflict > "")
+        .order_by(Study.conflict.desc(), Study.id.desc()),
         select(*about, Scan.conflict)
         .join_from(Scan, Study)
         .where(Scan.conflict > "")
-        .order_by(Scan.id.desc()),
+        .order_by(Scan.conflict.desc(), Scan.id.desc()),
     )
     problems = [
         Problem(

@@ -75,7 +75,7 @@ class Work(Base):
 
     id: Mapped[int] = mapped_column(primary_key=True, sort_order=-1)
     state: Mapped[str] = mapped_column(default=State.WAITING)
-    due_at: Mapped[datetime | None] = mapped_column(index=True, default=now)
+    due_at: Mapped[datetime | None] = mapped_column(default=now)
     """When it may next be claimed: while it runs, the end of the lease. Null once it is over."""
     queued_at: Mapped[datetime] = mapped_column(default=now)
     holder: Mapped[str | None]
@@ -148,7 +148,7 @@ class Scan(Work):
     calling_ae_title: Mapped[str]
     is_backfill: Mapped[bool] = mapped_column(default=False)
     """Fetched or reprocessed, so it waits for live scans."""
-    withdrawn_at: Mapped[datetime | None] = mapped_column(index=True)
+    withdrawn_at: Mapped[datetime | None]
     conflict: Mapped[str | None] = mapped_column(index=True)
     received_at: Mapped[datetime] = mapped_column(default=now)
 
@@ -191,7 +191,7 @@ class StoredResult(Base):
     laterality: Mapped[str | None]
     status: Mapped[str]
     reason: Mapped[str | None]
-    cdr: Mapped[float | None] = mapped_column(index=True)
+    cdr: Mapped[float | None]
     """The vertical CDR, or a single B-scan's CDR."""
     measurements: Mapped[dict[str, Any]]
     flag: Mapped[str | None]
@@ -349,3 +349,9 @@ class AuditEntry(Base):
     user_name: Mapped[str]
     action: Mapped[str]
     study_id: Mapped[int | None] = mapped_column(index=True)
+
+
+# These are nearly always null. A whole index would lure the planner into walking all the nulls.
+for _column in (Study.due_at, Scan.due_at, Delivery.due_at, Scan.withdrawn_at):
+    _is_set = _column.is_not(None)
+    Index(None, _column, sqlite_where=_is_set, postgresql_where=_is_set)

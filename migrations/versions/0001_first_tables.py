@@ -7,6 +7,12 @@ revision = "0001"
 down_revision = None
 
 
+def _index_where_set(table: str, column: str) -> None:
+    is_set = sa.text(f"{column} IS NOT NULL")
+    name = f"ix_{table}_{column}"
+    op.create_index(name, table, [column], sqlite_where=is_set, postgresql_where=is_set)
+
+
 def upgrade() -> None:
     op.create_table(
         "audit",
@@ -86,7 +92,7 @@ def upgrade() -> None:
     )
     op.create_index("ix_studies_accession_number", "studies", ["accession_number"])
     op.create_index("ix_studies_conflict", "studies", ["conflict"])
-    op.create_index("ix_studies_due_at", "studies", ["due_at"])
+    _index_where_set("studies", "due_at")
     op.create_index(
         "ix_studies_headline_studies_urgency_studies_id", "studies", ["headline", "urgency", "id"]
     )
@@ -164,9 +170,9 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_scans"),
     )
     op.create_index("ix_scans_conflict", "scans", ["conflict"])
-    op.create_index("ix_scans_due_at", "scans", ["due_at"])
+    _index_where_set("scans", "due_at")
     op.create_index("ix_scans_study_id", "scans", ["study_id"])
-    op.create_index("ix_scans_withdrawn_at", "scans", ["withdrawn_at"])
+    _index_where_set("scans", "withdrawn_at")
 
     op.create_table(
         "senders",
@@ -236,7 +242,6 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("id", name="pk_results"),
     )
-    op.create_index("ix_results_cdr", "results", ["cdr"])
     op.create_index("ix_results_flag_results_scan_id", "results", ["flag", "scan_id"])
     op.create_index("ix_results_scan_id", "results", ["scan_id"])
     op.create_index("ix_results_status_results_scan_id", "results", ["status", "scan_id"])
@@ -259,7 +264,7 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("id", name="pk_deliveries"),
     )
-    op.create_index("ix_deliveries_due_at", "deliveries", ["due_at"])
+    _index_where_set("deliveries", "due_at")
     op.create_index("ix_deliveries_object_id", "deliveries", ["object_id"])
 
     op.create_table(
