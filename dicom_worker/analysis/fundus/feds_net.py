@@ -11,7 +11,7 @@ from dicom_worker.analysis.weights import Network
 
 @dataclass(frozen=True, kw_only=True)
 class CropSpec:
-    input_size: int = 192
+    input_size: int = 128
     crop_diameters: float = 1.6
     """The side of the crop, in disc diameters."""
     cup_offset: float = 0.0
