@@ -1,11 +1,14 @@
 """Lays the page out: who, the headline, then the two eyes side by side."""
 
+from collections.abc import Sequence
+from itertools import zip_longest
+
 from PIL import Image
 
 from dicom_worker.analysis import wording
 from dicom_worker.analysis.fonts import can_draw
 from dicom_worker.analysis.pictures import outlined
-from dicom_worker.analysis.records import Flag, Kind, Laterality, headline_ratio
+from dicom_worker.analysis.records import Flag, Laterality, headline_ratio
 from dicom_worker.analysis.study import DISCLAIMER, EYE_NAMES, EyeFinding, Headline, StudyFindings
 from dicom_worker.dicom.derived import Revision
 from dicom_worker.dicom.page import plots
@@ -46,20 +49,17 @@ def summary_page(findings: StudyFindings, revision: Revision) -> Image.Image:
     whole.y += 14
 
     # The right eye is on the left, as the patient faces the reader.
-    rows: list[list[EyeFinding | Laterality]] = []
-    for kind in (*Kind, None):
-        pair = [
-            next((e for e in by_side[side] if e.result.kind is kind), side) for side in Laterality
-        ]
-        rows += [pair] if any(isinstance(each, EyeFinding) for each in pair) else []
-    rows += [[*unknown[n : n + 2]] for n in range(0, len(unknown), 2)]
+    rows: list[Sequence[EyeFinding | Laterality | None]] = []
+    if any(by_side[side] for side in Laterality):
+        rows += zip_longest(*(by_side[side] or [side] for side in Laterality))
+    rows += [unknown[n : n + 2] for n in range(0, len(unknown), 2)]
     half = (whole.width - _GUTTER) // 2
     for row in rows:
         columns = [whole.beside(n * (half + _GUTTER), half) for n in range(len(row))]
         for column, eye in zip(columns, row, strict=True):
             if isinstance(eye, EyeFinding):
                 _eye(column, eye)
-            else:
+            elif eye:
                 column.band(EYE_NAMES[eye].capitalize(), "Not received", CALM, 22)
         whole.y = max(column.y for column in columns) + 14
     if more := len(by_side[None]) - len(unknown):
