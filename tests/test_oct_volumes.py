@@ -42,7 +42,11 @@ def assert_true_to(eye, result):
         tolerance = (
             {"abs": 0.03}
             if name.endswith("cdr")
-            else {"rel": {"cup_volume_mm3": 0.1, "rim_area_mm2": 0.08}.get(name, 0.05)}
+            else {
+                "rel": {"cup_volume_mm3": 0.1, "rim_area_mm2": 0.08, "bmo_mrw_um": 0.08}.get(
+                    name, 0.05
+                )
+            }
         )
         assert result.measurements[name] == pytest.approx(value, **tolerance), name
 

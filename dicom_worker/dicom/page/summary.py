@@ -51,7 +51,10 @@ def summary_page(findings: StudyFindings, revision: Revision) -> Image.Image:
     # The right eye is on the left, as the patient faces the reader.
     rows: list[Sequence[EyeFinding | Laterality | None]] = []
     if any(by_side[side] for side in Laterality):
-        rows += zip_longest(*(by_side[side] or [side] for side in Laterality))
+        sides: list[Sequence[EyeFinding | Laterality]] = [
+            by_side[side] if by_side[side] else (side,) for side in Laterality
+        ]
+        rows += zip_longest(*sides)
     rows += [unknown[n : n + 2] for n in range(0, len(unknown), 2)]
     half = (whole.width - _GUTTER) // 2
     for row in rows:
