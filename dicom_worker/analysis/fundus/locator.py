@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from dicom_worker.analysis.arrays import Mask, Pixels
-from dicom_worker.analysis.fundus.window import Circle, Window
+from dicom_worker.analysis.fundus.window import Circle, Window, is_lit
 from dicom_worker.analysis.layers import conv, down, standardise, stretch
 from dicom_worker.analysis.weights import Network
 
@@ -88,8 +88,7 @@ class DiscLocator(Network):
 
 def _lit_part(small: Pixels) -> Mask:
     """Which pixels are lit, within the box around all that are."""
-    brightness = small.max(axis=2)
-    lit: Mask = brightness >= 0.15 * np.percentile(brightness, 98)
+    lit = is_lit(small.max(axis=2))
     left, top, width, height = cv2.boundingRect(lit.astype(np.uint8))
     return lit[top : top + height, left : left + width]
 

@@ -9,6 +9,11 @@ import numpy as np
 from dicom_worker.analysis.arrays import Mask, Pixels, Points, rescale_points, resize
 
 
+def is_lit(brightness: Pixels) -> Mask:
+    """Tells the camera's field from the black around it, however dim the photograph."""
+    return np.asarray(brightness >= 0.15 * np.percentile(brightness, 98))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Circle:
     x: float
@@ -47,7 +52,7 @@ class Window:
         """Leaves out the black margin, which differs from camera to camera."""
         step = max(max(photograph.shape[:2]) // 256, 1)
         brightness = cv2.blur(photograph[::step, ::step].max(axis=2), (5, 5))
-        lit = brightness >= 0.15 * np.percentile(brightness, 98)
+        lit = is_lit(brightness)
         left, top, width, height = (step * n for n in cv2.boundingRect(lit.astype(np.uint8)))
         field = Circle(
             x=left + (width - 1) / 2, y=top + (height - 1) / 2, diameter=max(width, height)

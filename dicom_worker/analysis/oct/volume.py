@@ -47,7 +47,7 @@ def measure_volume(network: Vgg16, volume: Volume) -> Findings:
                 "them; set the device's profile to give that distance"
             )
         return _widest_line(_trace(network, volume, everything))
-    angles = np.degrees(np.arctan2(*np.diff(lines, axis=1)[:, 0].T[::-1])) % 180
+    angles = _angles(lines)
     alike = np.abs((angles[:, None] - angles + 90) % 180 - 90) < _PARALLEL_DEGREES
     parallel = np.flatnonzero(alike[alike.sum(axis=1).argmax()])
     offsets = lines[:, 0] @ _normal(lines[parallel[0]])
@@ -178,8 +178,7 @@ def _check_coverage(
         stops = np.sort([reach.min(), *offsets[numbers], reach.max()])
         has_gap = np.diff(stops).max() > _WIDEST_GAP_UM
     elif not has_gap:
-        angles = np.degrees(np.arctan2(*np.diff(lines[numbers], axis=1)[:, 0].T[::-1])) % 180
-        has_gap = _widest_gap_degrees(angles) > _WIDEST_GAP_DEGREES
+        has_gap = _widest_gap_degrees(_angles(lines[numbers])) > _WIDEST_GAP_DEGREES
     if has_gap or len(left_out) > _MOST_MISSING * len(crossing):
         if sum(frame.refusal == b_scan.CUT_DISC for frame in left_out) > len(left_out) / 2:
             raise UngradableError(b_scan.CUT_DISC)
@@ -234,6 +233,12 @@ def _normal(line: Points) -> Points:
     forward = line[1] - line[0]
     normal: Points = np.array([-forward[1], forward[0]]) / np.hypot(*forward)
     return normal
+
+
+def _angles(lines: Floats) -> Floats:
+    """In degrees from 0 to 180, since a line is the same scanned from either end."""
+    across, down = (lines[:, 1] - lines[:, 0]).T
+    return np.asarray(np.degrees(np.arctan2(down, across)) % 180)
 
 
 def _widest_gap_degrees(angles: Floats) -> float:
