@@ -1,5 +1,6 @@
 """From C-STORE begun to SR received, and studies a second, on both forms."""
 
+import json
 import statistics
 import tempfile
 import time
@@ -7,10 +8,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from pydicom import Dataset
+
 from benchmarks import inputs
 from benchmarks.timing import median_seconds, patch_seconds, print_timings
 from dicom_worker.demo.receiver import Receiver
-from tests.support.processes import Service, memory_mb
+from dicom_worker.dicom.request import Request
+from dicom_worker.jobs.analysis_process import AnalysisProcess
+from dicom_worker.settings import Form, Settings
+from tests.support import samples
+from tests.support.processes import Service, memory_mb, wait_until
 from tests.support.servers import Postgres, Redis
 
 _STUDIES = 60
@@ -33,6 +40,29 @@ def main() -> None:
         _time("listen and one worker, on PostgreSQL and Redis", servers)
 
 
+def _stream(service: Service, pacs: Receiver, photograph: Dataset, objects: int = 2) -> float:
+    """Seconds a study, until the last object has arrived."""
+    expected, started = len(pacs.received) + objects * _STUDIES, time.perf_counter()
+    for _ in range(_STUDIES):
+        service.send(inputs.as_new_study(photograph))
+    wait_until(lambda: len(pacs.received) >= expected, 300, "the reports")
+    return (time.perf_counter() - started) / _STUDIES
+
+
+def _stream_of_every_form(servers: dict[str, str] | None, photograph: Dataset) -> float:
+    with tempfile.TemporaryDirectory() as folder, Receiver() as pacs:
+        forms = json.dumps(list(Form))
+        config = f'[[destination]]\naddress = "{pacs.destination.address}"\nobjects = {forms}\n'
+        with Service(Path(folder), (), servers, config, workers=1) as service:
+            return _stream(service, pacs, photograph, len(Form))
+
+
+def _analysis_alone(photograph: Dataset) -> float:
+    with tempfile.TemporaryDirectory() as folder, AnalysisProcess(Settings()) as process:
+        request = Request(paths=[samples.saved(photograph, Path(folder) / "photograph.dcm")])
+        return median_seconds(lambda: process.examine(request), 21)
+
+
 def _time(form: str, servers: dict[str, str] | None) -> None:
     photograph, cube = inputs.photograph(4), inputs.cube(1024, 200, 200)
     with tempfile.TemporaryDirectory() as folder, Receiver() as pacs:
@@ -48,15 +78,8 @@ def _time(form: str, servers: dict[str, str] | None) -> None:
                     times.append(time.perf_counter() - started)
                     assert pacs.wait_for("OT", dataset.StudyInstanceUID, 60)
                 rows.append((f"C-STORE begun to SR received, {name}", statistics.median(times[1:])))
-            started = time.perf_counter()
-            for _ in range(_STUDIES):
-                service.send(inputs.as_new_study(photograph))
-            service.settled(seconds=300)
             rows.append(
-                (
-                    "each study of a stream, SR and summary delivered",
-                    (time.perf_counter() - started) / _STUDIES,
-                )
+                ("each study of a stream, with SR and summary", _stream(service, pacs, photograph))
             )
             rows += [
                 (f"`{name}`", median_seconds(lambda name=name: service.cli(name), 3))
@@ -64,5 +87,9 @@ def _time(form: str, servers: dict[str, str] | None) -> None:
             ]
             first = service.parts[0]
             peak = memory_mb(first.process.pid)
+    rows += [
+        ("each study of a stream, with all four forms", _stream_of_every_form(servers, photograph)),
+        ("analysis alone", _analysis_alone(photograph)),
+    ]
     print_timings(form, rows)
     print(f"Peak memory of `{first.command}`, without the analysis process: {peak} MB\n")

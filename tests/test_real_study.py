@@ -1,14 +1,15 @@
 """The main job, on real images, between peers that share no code with the product."""
 
+import json
 import subprocess
 
 import numpy as np
 import pytest
-from pydicom import dcmread
+from pydicom import dcmread, uid
 
 from dicom_worker.analysis.records import Kind
 from dicom_worker.demo.objects import photograph_object, tomography_object
-from dicom_worker.settings import Destination
+from dicom_worker.settings import Destination, Form
 from dicom_worker.training.b_scans import LabelledBScan
 from dicom_worker.training.datasets import Split, read_rows
 from dicom_worker.training.scores import expert_section
@@ -18,10 +19,11 @@ from tests.support.processes import Service, free_port, is_listening, wait_until
 
 
 @pytest.fixture
-def storescp(tmp_path):
+def storescp(tmp_path, request):
     folder, port = tmp_path / "received", free_port()
     folder.mkdir()
-    process = subprocess.Popen([program("storescp"), "-od", folder, str(port)])
+    syntaxes = getattr(request, "param", "--prefer-uncompr")
+    process = subprocess.Popen([program("storescp"), syntaxes, "-od", folder, str(port)])
     wait_until(lambda: is_listening(port))
     yield Destination(ae_title="STORESCP", host="127.0.0.1", port=port), folder
     process.kill()
@@ -78,3 +80,23 @@ def test_storescu_sends_real_images_and_storescp_gets_valid_reports(data, stores
     assert not reports.numbers(unmeasured)
     assert broken.SOPInstanceUID in reports.text(unmeasured)
     assert "cannot be decoded" in reports.text(unmeasured)
+
+
+@pytest.mark.parametrize(
+    ("storescp", "syntax"),
+    [("--implicit", uid.ImplicitVRLittleEndian), ("--prefer-big", uid.ExplicitVRLittleEndian)],
+    indirect=["storescp"],
+)
+def test_every_form_arrives_in_a_syntax_that_the_peer_takes(storescp, syntax, tmp_path):
+    destination, folder = storescp
+    forms = json.dumps(list(Form))
+    config = f'[[destination]]\naddress = "{destination.address}"\nobjects = {forms}\n'
+    with Service(tmp_path / "node", (), None, config) as service:
+        service.send(samples.photograph(samples.study()))
+        (result,) = service.settled()
+
+    received = {each.Modality: each for each in map(dcmread, folder.iterdir())}
+    assert len(received) == len(Form)
+    assert {each.file_meta.TransferSyntaxUID for each in received.values()} == {syntax}
+    (group,) = reports.groups(received["SR"]).values()
+    assert reports.numbers(group)[reports.VERTICAL_CDR] == result["cdr"]

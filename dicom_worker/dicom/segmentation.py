@@ -35,7 +35,7 @@ def segmentations(findings: StudyFindings, revision: Revision) -> Iterator[Datas
         ]
         segmentation = hd.seg.Segmentation(
             source_images=[source],
-            pixel_array=np.dstack(masks)[None],
+            pixel_array=np.moveaxis(np.stack(masks), 0, -1)[None],  # each plane stays contiguous
             segmentation_type="BINARY",
             segment_descriptions=[
                 hd.seg.SegmentDescription(

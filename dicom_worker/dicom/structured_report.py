@@ -44,10 +44,12 @@ def structured_report(findings: StudyFindings, revision: Revision) -> Dataset:
         imaging_measurements=[_group(eye, findings) for eye in findings.eyes]
         or [_withdrawal(findings)],
     )
-    content[0].ContentSequence.append(_conclusions(findings, revision))
+    # highdicom copies and searches the tree that it is given, at twice the cost of building it.
+    tree, content[0].ContentSequence = content[0].ContentSequence, hd.sr.ContentSequence()
+    tree.append(_conclusions(findings, revision))
     examined = (source for eye in findings.eyes for scan in eye.scans for source in scan.sources)
     sources = {source.sop_instance_uid: source for source in (*examined, *findings.withdrawn)}
-    return hd.sr.ComprehensiveSR(
+    report = hd.sr.ComprehensiveSR(
         evidence=[revision.stand_in(source) for source in sources.values()],
         content=content[0],
         is_complete=True,
@@ -69,6 +71,8 @@ def structured_report(findings: StudyFindings, revision: Revision) -> Dataset:
         ],
         **revision.new_series("Optic disc report", 0),
     )
+    report.ContentSequence = tree
+    return report
 
 
 def _observer(versions: list[str]) -> hd.sr.ObservationContext:

@@ -26,10 +26,10 @@ def analyse(context: Context, process: AnalysisProcess, lease: Lease) -> None:
     with context.database.read() as session:
         scan = session.get_one(Scan, lease.id)
         paths = [context.files.path(each.file) for each in scan.instances if each.file]
-    header = Header.read(paths[0])
-    request = Request(paths=paths).completed_by(
-        header.profile(context.settings.profile, scan.calling_ae_title)
-    )
+    request = Request(paths=paths)
+    if profiles := context.settings.profile:
+        profile = Header.read(paths[0]).profile(profiles, scan.calling_ae_title)
+        request = request.completed_by(profile)
     error, started = None, time.monotonic()
     if lease.attempt > MAX_ATTEMPTS:
         error = (

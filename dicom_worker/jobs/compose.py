@@ -4,9 +4,9 @@ import hashlib
 import json
 import logging
 import time
-import zlib
 from datetime import datetime, timedelta
 
+from imagecodecs import zlibng_encode
 from sqlalchemy import exists, func, select, update
 from sqlalchemy.orm import Session
 
@@ -113,7 +113,7 @@ def _new_report(context: Context, study: Study, findings: StudyFindings) -> Repo
             sop_class_uid=str(dataset.SOPClassUID),
             sop_instance_uid=str(dataset.SOPInstanceUID),
             series_uid=str(dataset.SeriesInstanceUID),
-            content=zlib.compress(to_bytes(dataset), 1),
+            content=bytes(zlibng_encode(to_bytes(dataset), level=1)),
             deliveries=[
                 Delivery(destination=address) for address, forms in wanted.items() if form in forms
             ],

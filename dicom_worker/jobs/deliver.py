@@ -14,7 +14,7 @@ from dicom_worker.network.sender import RefusedError, UnreachableError, send
 from dicom_worker.settings import Destination
 from dicom_worker.store.actions import cancel_deliveries
 from dicom_worker.store.counters import count
-from dicom_worker.store.database import insert
+from dicom_worker.store.database import upsert
 from dicom_worker.store.leases import Lease
 from dicom_worker.store.tables import (
     Delivery,
@@ -52,10 +52,12 @@ def deliver(context: Context, destination: Destination, lease: Lease) -> None:
         log.warning("study %d, attempt %d: %s", study_id, lease.attempt, error)
         with database.write() as session:
             lease.retry_later(session, str(error), was_refused=isinstance(error, RefusedError))
-            session.merge(
-                DestinationState(
-                    address=destination.address, last_error_at=now(), last_error=str(error)
-                )
+            upsert(
+                session,
+                DestinationState,
+                address=destination.address,
+                last_error_at=now(),
+                last_error=str(error),
             )
         return
     with database.write() as session:
@@ -81,7 +83,7 @@ def deliver(context: Context, destination: Destination, lease: Lease) -> None:
         )
         hurried = update(Delivery).where(Delivery.id.in_(backing_off)).values(due_at=now())
         released = session.scalars(hurried.returning(Delivery.id)).all()
-        session.merge(DestinationState(address=destination.address, last_success_at=now()))
+        upsert(session, DestinationState, address=destination.address, last_success_at=now())
         count(session, "stage delivery", amount=(now() - sending.report.created_at).total_seconds())
     log.info("study %d: %s delivered to %s", study_id, sending.form, destination.address)
     for delivery_id in sorted(released):
@@ -108,11 +110,7 @@ def readdress_outbox(context: Context) -> None:
     destinations = context.settings.destination
     with context.database.write() as session:
         for each in destinations:
-            session.execute(
-                insert(session, DestinationState)
-                .values(address=each.address)
-                .on_conflict_do_nothing()
-            )
+            upsert(session, DestinationState, address=each.address)
         waiting = select(Delivery).where(Delivery.due_at.is_not(None))
         stranded = waiting.where(
             Delivery.destination.not_in([each.address for each in destinations])

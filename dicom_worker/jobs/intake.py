@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from datetime import datetime, timedelta
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import String, bindparam, delete, select, update
 from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 from sqlalchemy.orm import Session
 
@@ -13,6 +13,7 @@ from dicom_worker.jobs.broker import ANALYSE, COMPOSE
 from dicom_worker.jobs.context import Context
 from dicom_worker.network.listener import Arrival
 from dicom_worker.store.counters import count
+from dicom_worker.store.database import upsert
 from dicom_worker.store.leases import start_over
 from dicom_worker.store.tables import Fetch, Instance, Scan, Sender, State, Study, now
 from dicom_worker.text import searchable
@@ -23,6 +24,13 @@ STILL_SENDING = timedelta(seconds=30)
 """How long an open connection holds a study's report back after its last object."""
 _OTHER_PATIENT = "this study's UID was also received with another patient"
 _OTHER_CONTENT = "this instance's UID was already received with other content"
+
+# Built once: a device waits for each of these, and building one costs more than running it.
+_UID = bindparam("uid", type_=String)
+_LOCKED_STUDY = select(Study).filter_by(key=bindparam("key")).with_for_update()
+_NAMESAKES = select(Study).filter_by(study_uid=_UID).order_by(Study.id)
+_COPIES = select(Instance.sha256, Scan.study_id).join(Scan).where(Instance.sop_instance_uid == _UID)
+_RUNNING_FETCH = select(Fetch).filter_by(series_uid=_UID, finished_at=None)
 
 
 class Intake:
@@ -81,16 +89,10 @@ class Intake:
         )
         with self._database.write() as session:
             study = _locked_study(session, header, quiet_at)
-            copies = session.execute(
-                select(Instance.sha256, Scan.study_id)
-                .join(Scan)
-                .where(Instance.sop_instance_uid == header.sop_instance_uid)
-            ).all()
+            copies = session.execute(_COPIES, {"uid": header.sop_instance_uid}).all()
             if (arrival.digest, study.id) in copies:
                 return None
-            fetch = session.scalar(
-                select(Fetch).filter_by(series_uid=header.series_uid, finished_at=None)
-            )
+            fetch = session.scalar(_RUNNING_FETCH, {"uid": header.series_uid})
             study.may_send |= fetch is None or fetch.may_send
             # A second copy never joins the first one's volume.
             earlier_here = sum(study_id == study.id for _, study_id in copies)
@@ -126,26 +128,28 @@ class Intake:
             )
             study.quiet_at = max(study.quiet_at, quiet_at)
             sending_until = max(now() + STILL_SENDING, study.quiet_at)
-            session.merge(
-                Sender(connection=arrival.connection, study_id=study.id, until=sending_until)
-            )
             start_over(scan, sending_until if gather_key else now())
             start_over(study, sending_until)
+            upsert(
+                session,
+                Sender,
+                connection=arrival.connection,
+                study_id=study.id,
+                until=sending_until,
+            )
             count(session, "received", scan.device)
         return scan
 
 
 def _locked_study(session: Session, header: Header, quiet_at: datetime) -> Study:
     """Whoever changes a study or its scans locks the study first, so there is no deadlock."""
-    study = session.scalar(select(Study).filter_by(key=header.study_key).with_for_update())
+    study = session.scalar(_LOCKED_STUDY, {"key": header.study_key})
     if study:
         # A later object may carry what the first one left out.
         known = {keyword: value for keyword, value in study.attributes.items() if value}
         _describe(study, {**header.attributes, **known})
         return study
-    namesakes = session.scalars(
-        select(Study).filter_by(study_uid=header.study_uid).order_by(Study.id)
-    ).all()
+    namesakes = session.scalars(_NAMESAKES, {"uid": header.study_uid}).all()
     study = Study(
         key=header.study_key,
         study_uid=header.study_uid,

@@ -71,9 +71,11 @@ def send(settings: Settings, peer: Destination, datasets: Sequence[Dataset]) -> 
     """A warning status counts as stored, which is what the standard says it means."""
     wanted = {(dataset.SOPClassUID, dataset.file_meta.TransferSyntaxUID) for dataset in datasets}
     plain: list[str] = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
+    # A context for each syntax: offered both in one, a peer may pick the one that needs recoding.
     contexts = [
-        build_context(sop_class, plain if syntax in plain else syntax)
+        build_context(sop_class, each)
         for sop_class, syntax in wanted
+        for each in (plain if syntax in plain else [syntax])
     ]
     with associate(settings, peer, contexts) as association:
         for dataset in datasets:

@@ -4,20 +4,18 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 from importlib import import_module, resources
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
-from sqlalchemy import URL, Connection, create_engine, event, inspect, make_url, text
+from sqlalchemy import URL, Connection, Executable, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.orm import Session
 
 from dicom_worker.errors import DicomWorkerError
 from dicom_worker.settings import Settings
 from dicom_worker.store.tables import SCHEMA_REVISION, Base
-
-if TYPE_CHECKING:
-    from sqlalchemy.dialects import postgresql, sqlite
 
 SQLITE_FILE = "dicom-worker.db"
 
@@ -47,6 +45,7 @@ class Database:
             max_overflow=30,
             connect_args={"timeout": 30} if self.is_sqlite else {"connect_timeout": 5},
         )
+        self._writing_engine = self.engine.execution_options(writes=True)
         # SQLite's own wait for a writer sleeps in steps; a lock hands over at once.
         self._writer: AbstractContextManager[Any] = (
             threading.Lock() if self.is_sqlite else nullcontext()
@@ -108,15 +107,30 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Session]:
         """Commits on leaving. Keep it short: on SQLite nobody else can write meanwhile."""
-        engine = self.engine.execution_options(writes=True)
-        with self._writer, Session(engine, expire_on_commit=False) as session, session.begin():
+        session = Session(self._writing_engine, expire_on_commit=False)
+        with self._writer, session, session.begin():
             yield session
 
 
-def insert(session: Session, table: type[Base]) -> "sqlite.Insert | postgresql.Insert":
-    """An INSERT that has `on_conflict_...`."""
-    dialect = import_module(f"sqlalchemy.dialects.{session.get_bind().dialect.name}")
-    statement: sqlite.Insert | postgresql.Insert = dialect.insert(table)
+def upsert(
+    session: Session, table: type[Base], *, add: tuple[str, ...] = (), **values: Any
+) -> None:
+    """Inserts a row, or updates the one with its key. Columns in `add` are added to."""
+    session.flush()
+    connection = session.connection()
+    connection.execute(_upsert(connection.dialect.name, table, tuple(values), add), values)
+
+
+@cache  # building a statement costs more than running it
+def _upsert(
+    dialect: str, table: type[Base], columns: tuple[str, ...], add: tuple[str, ...]
+) -> Executable:
+    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(table.__table__)
+    old, new = insert.table.columns, insert.excluded
+    changes = {name: old[name] + new[name] if name in add else new[name] for name in columns}
+    statement: Executable = insert.on_conflict_do_update(
+        index_elements=insert.table.primary_key, set_=changes
+    )
     return statement
 
 
