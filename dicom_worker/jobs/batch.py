@@ -29,38 +29,40 @@ def examine_files(settings: Settings, paths: Sequence[Path], hints: Request) -> 
     """One outcome a file, in order, whatever became of it."""
     with AnalysisProcess(settings) as process:
         files = [(file, _header_or_error(file)) for path in paths for file in _files_in(path)]
-        volumes: dict[str, dict[str, tuple[Path, Header]]] = {}
-        for file, header in files:
-            if isinstance(header, Header) and header.gather_key:
-                members = volumes.setdefault(header.study_key + header.gather_key, {})
-                members.setdefault(header.sop_instance_uid, (file, header))
+        volumes = _volumes(files)
         process.wait_until_ready()
         done: dict[str, Examined] = {}
         for file, header in files:
             if isinstance(header, UnreadableError):
-                yield Outcome(
-                    path=file, header=None, examined=Examined(result=Result.refusal(header))
-                )
+                examined = Examined(result=Result.refusal(header))
+                yield Outcome(path=file, header=None, examined=examined)
             elif header is None:
-                yield Outcome(
-                    path=file, header=None, examined=_examine(process, replace(hints, paths=[file]))
-                )
+                examined = _examine(process, replace(hints, paths=[file]))
+                yield Outcome(path=file, header=None, examined=examined)
+            elif (key := _volume_key(header)) in done:
+                yield Outcome(path=file, header=header, examined=done[key], is_repeat=True)
             else:
-                key = header.study_key + (header.gather_key or "")
-                parts = [*volumes[key].values()] if key in volumes else []
-                if len(parts) > 1 and key in done:
-                    yield Outcome(path=file, header=header, examined=done[key], is_repeat=True)
-                    continue
-                parts = parts if len(parts) > 1 else [(file, header)]
-                request = replace(hints, paths=[path for path, _ in parts]).completed_by(
-                    header.profile(settings.profile)
-                )
-                examined = replace(
-                    _examine(process, request), sources=[part.source for _, part in parts]
-                )
-                if len(parts) > 1:
+                parts = volumes.get(key, [(file, header)])
+                request = replace(hints, paths=[path for path, _ in parts])
+                examined = _examine(process, request.completed_by(header.profile(settings.profile)))
+                examined = replace(examined, sources=[part.source for _, part in parts])
+                if key in volumes:
                     done[key] = examined
                 yield Outcome(path=file, header=header, examined=examined)
+
+
+def _volumes(files: Sequence[tuple[Path, object]]) -> dict[str, list[tuple[Path, Header]]]:
+    """Those that come in several files. A second copy of a slice is left out."""
+    members: dict[str, dict[str, tuple[Path, Header]]] = {}
+    for file, header in files:
+        if isinstance(header, Header) and header.gather_key:
+            slices = members.setdefault(_volume_key(header), {})
+            slices.setdefault(header.sop_instance_uid, (file, header))
+    return {key: [*slices.values()] for key, slices in members.items() if len(slices) > 1}
+
+
+def _volume_key(header: Header) -> str:
+    return header.study_key + (header.gather_key or "")
 
 
 def write_outputs(settings: Settings, outcomes: Sequence[Outcome], folder: Path) -> Iterator[Path]:
