@@ -3,11 +3,14 @@
 import time
 
 import numpy as np
+import torch
 
 from dicom_worker.analysis.analyzer import Analyzer
 from dicom_worker.analysis.arrays import Floats, Points, rescale_points
-from dicom_worker.analysis.oct import structure_tensor, tracing
+from dicom_worker.analysis.oct import tracing
+from dicom_worker.analysis.oct.evidence import classify
 from dicom_worker.analysis.oct.grid import to_grid
+from dicom_worker.analysis.oct.structure_tensor import candidates
 from dicom_worker.analysis.records import Kind
 from dicom_worker.cli.output import print_table
 from dicom_worker.training.b_scans import LabelledBScan
@@ -26,13 +29,10 @@ def main() -> None:
         grid = to_grid(labelled.scan, network.spec)
         scale = np.divide(labelled.ilm.shape, grid.shape)[::-1]
         for variant in ("whole pipeline", "no structure tensor", "no graph search"):
+            choose = torch.ones_like if variant == "no structure tensor" else candidates
+            share = float(choose(network.as_batch(grid)).float().mean())
             started = time.perf_counter()
-            chosen = (
-                np.ones(grid.shape, bool)
-                if variant == "no structure tensor"
-                else structure_tensor.candidates(grid)
-            )
-            (evidence,) = tracing.classify(network, [grid], [chosen])
+            (evidence,) = classify(network, [grid], choose)
             if variant == "no graph search":
                 ilm, rpe = (
                     rescale_points(_likeliest(each), scale) for each in (evidence.ilm, evidence.rpe)
@@ -42,11 +42,11 @@ def main() -> None:
                 ilm, rpe = layers.ilm, np.vstack(layers.rpe)
             seconds = time.perf_counter() - started
             errors = (
-                line_error(line.clip(0, np.array(truth.shape[::-1]) - 1), truth)
-                for line, truth in ((ilm, labelled.ilm), (rpe, labelled.rpe))
+                line_error(name, line.clip(0, np.array(truth.shape[::-1]) - 1).tolist(), truth)
+                for name, line, truth in (("ilm", ilm, labelled.ilm), ("rpe", rpe, labelled.rpe))
             )
             figures.setdefault((row.set_name, variant), []).append(
-                (*errors, 100 * chosen.mean(), 1000 * seconds)
+                (*errors, 100 * share, 1000 * seconds)
             )
     rows = [
         (*names, *(f"{value:.2f}" for value in np.mean(values, axis=0)))

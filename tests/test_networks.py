@@ -1,11 +1,23 @@
+import json
+import shutil
+from dataclasses import replace
+
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 from torch import nn
 
+from dicom_worker.analysis.analyzer import Analyzer
 from dicom_worker.analysis.fundus.feds_net import CropSpec, FedsNet
+from dicom_worker.analysis.model_files import shipped_models
+from dicom_worker.analysis.oct import evidence
+from dicom_worker.analysis.oct.phantom import Phantom
 from dicom_worker.analysis.oct.vgg import Vgg16, VggSpec
+from dicom_worker.analysis.records import Photograph
 from dicom_worker.analysis.weights import choose_device
 from dicom_worker.errors import DicomWorkerError
+from tests.support.samples import as_scan, retina
+from tests.support.volumes import EYE, as_volume, radial
 
 
 def parameters(module):
@@ -41,6 +53,29 @@ def test_saving_loading_and_folding_batch_norm_change_no_output(tmp_path):
     loaded = FedsNet.load(tmp_path).for_inference(torch.device("cpu"))
     assert loaded.spec == network.spec
     assert torch.allclose(loaded(crops), network(crops), atol=0.03)
+
+
+def test_oct_weights_saved_without_a_head_for_the_ends_depth_still_measure(analyzer, tmp_path):
+    shutil.copytree(shipped_models(), tmp_path, dirs_exist_ok=True)
+    path = Vgg16.path(tmp_path)
+    tensors = {k: v.clone() for k, v in load_file(path).items() if not k.startswith("end_depth")}
+    spec = {"width": 0.25, "axial_um": 10.0, "lateral_um": 15.0}
+    save_file(tensors, path, {"about": json.dumps({"spec": spec, "provenance": {}})})
+    scan = as_scan(Phantom())
+    assert Analyzer(tmp_path, "cpu").analyze(scan).measurements["cdr"] == pytest.approx(
+        analyzer.analyze(scan).measurements["cdr"], abs=0.02
+    )
+
+
+def test_the_gpus_batches_and_half_precision_change_no_cdr(analyzer, monkeypatch):
+    frames = radial(replace(EYE, columns=480), lines=4)
+    scans = Photograph(pixels=retina()), as_volume(frames)
+    expected = [analyzer.analyze(scan).measurements["vertical_cdr"] for scan in scans]
+    monkeypatch.setitem(evidence._BATCH, "cpu", 3)
+    for network in (analyzer.vgg, analyzer.fundus.locator, analyzer.fundus.feds_net):
+        monkeypatch.setattr(network, "uses_half_precision", True)
+    found = [analyzer.analyze(scan).measurements["vertical_cdr"] for scan in scans]
+    assert found == pytest.approx(expected, abs=0.005)
 
 
 def test_missing_or_damaged_weights_are_named(tmp_path):

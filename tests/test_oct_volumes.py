@@ -26,10 +26,12 @@ WIDE = replace(
     cup_um=800,
     cup_aspect=0.8,
 )
+LARGE = replace(CIRRUS, disc_um=2800, cup_um=1700, disc_aspect=0.75, cup_aspect=0.8)
 SPECTRALIS = replace(EYE, rows=496, columns=768, axial_um=3.8, lateral_um=5.7, speckle=0.12)
 PATTERNS = {
     "200x200 cube": (CIRRUS, cube(CIRRUS, frames=200, centre_um=(400, -300))),
     "moving eye": (CIRRUS, cube(CIRRUS, frames=200, moving=True)),
+    "large, wide disc": (LARGE, cube(LARGE, moving=True)),
     "128x512 cube": (TOPCON, cube(TOPCON, frames=128)),
     "12x9 mm wide": (WIDE, cube(WIDE, frames=128, height_um=9000, centre_um=(3600, -500))),
     "24 radials": (SPECTRALIS, radial(SPECTRALIS, centre_um=(120, -80), moving=True)),
@@ -67,6 +69,7 @@ def test_phantoms_are_measured_as_they_were_drawn(analyzer, pattern):
     assert geometry.centre_of(np.array(result.outlines["disc"])) == pytest.approx(
         [700, 700], abs=10
     )
+    assert np.ptp(np.array(result.outlines["ilm"])[:, 0]) > 0.9 * eye.columns
     assert {
         f"bmo_mrw_{side}_um" for side in ("inferior", "superior", "nasal", "temporal")
     } <= result.measurements.keys()

@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from dicom_worker.analysis.arrays import Floats, Pixels, resize
+from dicom_worker.analysis.arrays import Floats, Pixels, rescale_points, resize
 from dicom_worker.analysis.fonts import font, wrap
 from dicom_worker.analysis.fundus.window import Circle, Window
-from dicom_worker.analysis.records import Outline, Photograph, Result, Scan, Volume
+from dicom_worker.analysis.records import Outline, Photograph, Result, Scan, Volume, pieces_of
 from dicom_worker.analysis.study import Examined, View, describe
 
 Colour = tuple[int, int, int]
@@ -48,12 +48,11 @@ def draw_outline(
 ) -> None:
     """A light line has a dark edge, so that it shows on any ground, and in grey."""
     corner, far_corner = np.reshape(view.box, (2, 2))
-    source = np.array(outline)
-    points = (
-        (source + 0.5 - corner) * image.size / (far_corner - corner) - 0.5
-    ) * 2**_SUBPIXEL_BITS
-    gaps = np.flatnonzero((np.diff(source[:, 0]) > 6) & (name == "rpe")) + 1
-    pieces = np.split(points.round().astype(np.int32), gaps)
+    scale = image.size / (far_corner - corner)
+    pieces = [
+        (rescale_points(piece - corner, scale) * 2**_SUBPIXEL_BITS).round().astype(np.int32)
+        for piece in pieces_of(name, outline)
+    ]
     canvas = np.array(image)
     for ink, width in ((_EDGE, 3), (colour, 2)) if sum(colour) > 384 else ((colour, 2),):
         if name != "disc_margins":

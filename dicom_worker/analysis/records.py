@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import pairwise
 from typing import TYPE_CHECKING, Self
 
 from dicom_worker.errors import DicomWorkerError, UngradableError, UnsupportedError
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 Outline = Sequence[Sequence[float]]
 """Ordered [x, y] points in the source image's pixels."""
+_LONGEST_STEP = 6
 
 
 class Kind(StrEnum):
@@ -139,6 +141,13 @@ class Findings:
 
 def headline_ratio(measurements: Mapping[str, float]) -> str:
     return "cdr" if "cdr" in measurements else "vertical_cdr"
+
+
+def pieces_of(name: str, outline: Outline) -> list[Outline]:
+    """The stretches that are drawn as lines: the RPE jumps the disc."""
+    steps = enumerate(pairwise(outline), 1) if name == "rpe" else ()
+    jumps = [n for n, (before, after) in steps if after[0] - before[0] > _LONGEST_STEP]
+    return [outline[start:stop] for start, stop in pairwise([0, *jumps, len(outline)])]
 
 
 def as_outline(points: Points) -> Outline:

@@ -1,8 +1,11 @@
 """Networks on disk: safetensors files that carry their own preprocessing settings."""
 
 import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -33,11 +36,14 @@ class Network(nn.Module):
 
     name: ClassVar[str]
     spec_type: ClassVar[type]
+    unstated_spec: ClassVar[Mapping[str, Any]] = MappingProxyType({})
+    """What a file means when it was saved before one of the spec's fields existed."""
 
     def __init__(self, spec: Any) -> None:
         super().__init__()
         self.spec = spec
         self.provenance: dict[str, Any] = {}
+        self.uses_half_precision = False
 
     @classmethod
     def path(cls, folder: Path) -> Path:
@@ -59,7 +65,7 @@ class Network(nn.Module):
         try:
             with safe_open(path, "pt") as file:
                 about = json.loads(file.metadata()["about"])
-            network = cls(cls.spec_type(**about["spec"]))
+            network = cls(cls.spec_type(**{**cls.unstated_spec, **about["spec"]}))
             network.load_state_dict(load_file(path))
         except (OSError, SafetensorError, KeyError, TypeError, RuntimeError) as error:
             raise DicomWorkerError(f"cannot load the weights in {path}: {error}") from error
@@ -78,7 +84,17 @@ class Network(nn.Module):
         for module in list(self.modules()):
             if isinstance(module, Unit):
                 module.fold_batch_norm()
+        self.uses_half_precision = device.type == "cuda"
         return self.place(device)
+
+    @contextmanager
+    def inferring(self) -> Iterator[None]:
+        """Outputs may be in half precision."""
+        with (
+            torch.inference_mode(),
+            torch.autocast(self.device.type, torch.float16, self.uses_half_precision),
+        ):
+            yield
 
     def as_batch(self, pixels: Pixels) -> Tensor:
         """One 8-bit image as a batch of values from 0 to 1, on this network's device."""

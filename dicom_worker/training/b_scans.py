@@ -46,8 +46,9 @@ class LabelledBScan:
         return cls(scan=scan, ilm=ilm, rpe=rpe, disc_margins=phantom.disc_margins)
 
     def maps(self, spec: VggSpec) -> Floats:
-        """On the network's grid: the image; signed distances under the ILM, under the RPE and
-        into the disc, which stay exact when resampled; and where each line is labelled."""
+        """On the network's grid: the image; signed distances under the ILM, under the RPE, under
+        its nearer end and into the disc, which stay exact when resampled; and where each line
+        is labelled."""
         image = to_grid(self.scan, spec)
         rows, columns = image.shape
         y_scale, x_scale = rows / self.ilm.shape[0], columns / self.ilm.shape[1]
@@ -57,9 +58,12 @@ class LabelledBScan:
         rpe_rows = (self.rpe * depth).sum(axis=0)[rpe_columns] / self.rpe.sum(axis=0)[rpe_columns]
         rpe_level = np.interp(np.arange(self.rpe.shape[1]), rpe_columns, rpe_rows)
         into_disc = np.full(columns, -float(columns))
+        under_end = np.zeros(image.shape)
         if len(self.disc_margins):
-            left, right = rescale_points(self.disc_margins[:, 0], x_scale)
-            into_disc = np.minimum(np.arange(columns) - left, right - np.arange(columns))
+            (left, left_y), (right, right_y) = rescale_points(self.disc_margins, (x_scale, y_scale))
+            x = np.arange(columns)
+            into_disc = np.minimum(x - left, right - x)
+            under_end = np.arange(rows)[:, None] - np.where(x - left < right - x, left_y, right_y)
         at_source = (
             np.where(under(self.ilm), from_ilm, -from_ilm),
             (depth - rpe_level) * y_scale,
@@ -69,8 +73,8 @@ class LabelledBScan:
         under_ilm, under_rpe, *known = (
             resize(m.astype(np.float32), rows, columns) for m in at_source
         )
-        planes = np.broadcast_arrays(image / 255, under_ilm, under_rpe, into_disc, *known)
-        return np.stack(planes).astype(np.float32)
+        planes = image / 255, under_ilm, under_rpe, under_end, into_disc, *known
+        return np.stack(np.broadcast_arrays(*planes)).astype(np.float32)
 
 
 def b_scan_of(row: Row) -> BScan:

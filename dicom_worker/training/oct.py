@@ -20,6 +20,9 @@ _SHAPES = ((192, 288), (240, 384), (224, 480))
 _PHANTOM_SHARE = 0.12
 _LINE_SIGMA = 1.0
 """In grid pixels. A line is learnt as a ridge, whose crest can be placed between pixels."""
+_END_SIGMA, _END_REACH = 1.5, 4.0
+_NEAR_A_LINE, _SAMPLED_SHARE = 6, 0.1
+_USUAL_DISC_UM = 2000
 
 
 def train_oct(run: Run, fold: int = 0) -> None:
@@ -33,26 +36,46 @@ def train_oct(run: Run, fold: int = 0) -> None:
     def batch_loss() -> Tensor:
         with torch.autocast(run.device.type, enabled=False):
             images, labels = scans.draw(run.batch_size)
-        features = network(images)
-        classes = network.classify(features.hidden)
-        return _loss(classes.float(), features.tissue.float(), features.opening.float(), labels)
+        return _loss(network, images, labels)
 
     fit(network, batch_loss, run, rows)
     network.save(run.out)
 
 
-def _loss(classes: Tensor, tissue: Tensor, opening: Tensor, labels: Tensor) -> Tensor:
-    under_ilm, under_rpe, into_disc, ilm_known, rpe_known = labels.unbind(dim=1)
-    in_disc = (into_disc + 0.5).clamp(0, 1)
-    ilm, rpe = ((-0.5 * (d / _LINE_SIGMA) ** 2).exp() for d in (under_ilm, under_rpe))
-    rpe = (rpe * (1 - in_disc)).minimum(1 - ilm)
-    target = torch.stack([ilm, rpe, 1 - ilm - rpe], dim=-1)
-    lines = -(target * classes.log_softmax(dim=-1)).sum(dim=-1)
-    # Where only one line is labelled, the other's surroundings must not count as background.
-    lines_known = torch.where(under_rpe < -8, ilm_known, ilm_known * rpe_known)
+def _loss(network: Vgg16, images: Tensor, labels: Tensor) -> Tensor:
+    features = network(images)
+    _, _, _, into_disc, ilm_known, _ = labels.unbind(dim=1)
     entropy = functional.binary_cross_entropy_with_logits
-    tissue_loss = entropy(tissue, (under_ilm / 2 + 0.5).clamp(0, 1), ilm_known)
-    return 20 * (lines * lines_known).mean() + 5 * tissue_loss + 2 * entropy(opening, in_disc[:, 0])
+    loss = 20 * _line_loss(network, features.hidden, labels)
+    loss += 5 * entropy(features.tissue.float(), (labels[:, 0] / 2 + 0.5).clamp(0, 1), ilm_known)
+    loss += 4 * entropy(features.opening.float(), (into_disc[:, 0] + 0.5).clamp(0, 1))
+    if features.end_depth is not None:
+        loss += 0.15 * _end_depth_loss(features.end_depth.float(), labels)
+    return loss
+
+
+def _line_loss(network: Vgg16, hidden: Tensor, labels: Tensor) -> Tensor:
+    """Every pixel near a line counts, and a sample stands in for the rest."""
+    is_near = labels[:, :2].abs().amin(dim=1) < _NEAR_A_LINE
+    chosen = is_near | (torch.rand(is_near.shape, device=labels.device) < _SAMPLED_SHARE)
+    under_ilm, under_rpe, _, into_disc, ilm_known, rpe_known = labels.movedim(1, -1)[chosen].T
+    ilm, rpe = ((-0.5 * (d / _LINE_SIGMA) ** 2).exp() for d in (under_ilm, under_rpe))
+    rpe = (rpe * (0.5 - into_disc).clamp(0, 1)).minimum(1 - ilm)
+    target = torch.stack([ilm, rpe, 1 - ilm - rpe], dim=-1)
+    pixels = hidden.flatten(0, 2).index_select(0, chosen.flatten().nonzero()[:, 0])
+    losses = functional.cross_entropy(network.classify(pixels).float(), target, reduction="none")
+    # Where only one line is labelled, the other's surroundings must not count as background.
+    known = torch.where(under_rpe < -8, ilm_known, ilm_known * rpe_known)
+    return (losses * known / torch.where(is_near[chosen], 1, _SAMPLED_SHARE)).sum() / chosen.numel()
+
+
+def _end_depth_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    under_end, into_disc = functional.avg_pool2d(labels[:, 2:4], 2).unbind(dim=1)
+    target = (-0.5 * (under_end / _END_SIGMA) ** 2).softmax(dim=1)
+    weights = (-0.5 * (into_disc[:, 0] / _END_REACH) ** 2).exp()
+    weights = weights * (under_end.abs().amin(dim=1) < 2)
+    losses = functional.cross_entropy(logits, target, reduction="none")
+    return (losses * weights).sum() / (weights.sum() + 1)
 
 
 class _Scans:
@@ -76,7 +99,7 @@ class _Scans:
             for m in maps
         ]
         facts = []
-        for image, _, under_rpe, into_disc, *_ in maps:
+        for image, _, under_rpe, _, into_disc, *_ in maps:
             centre = int(into_disc[0].argmax()) if into_disc.max() > 0 else image.shape[1] // 2
             rpe_row = np.abs(under_rpe[:, centre]).argmin()
             facts.append(
@@ -84,7 +107,9 @@ class _Scans:
             )
         self.maps = torch.from_numpy(np.stack(padded)).to(run.device)
         self.facts = torch.tensor(np.array(facts), dtype=torch.float32, device=run.device)
-        self.weights = torch.tensor(weights, device=run.device)
+        # Wide openings, as in steep myopia, are rare and hard.
+        wide = (2 * self.facts[:, 4] * spec.lateral_um / _USUAL_DISC_UM).clamp(min=1) ** 2
+        self.weights = torch.tensor(weights, device=run.device) * wide
 
     def draw(self, count: int) -> tuple[Tensor, Tensor]:
         dice = Dice(count, self.maps.device)
@@ -99,7 +124,7 @@ class _Scans:
         x_scale, y_scale = dice.log_uniform(0.72, 1.35), dice.log_uniform(0.78, 1.28)
         shift = dice.uniform(-0.3, 0.3) + dice.chance(0.15) * dice.uniform(-0.9, 0.9)
         x = (across * dice.sign() + shift + 0.02 * dice.field((1, 8), (1, columns))) * columns / 2
-        x = centre + x * x_scale
+        x = centre + _with_wider_margin(x * x_scale, radius, dice)
         # Mirror one side of the scan: about a point on the rim, for a cut off the disc's centre,
         # or about a point beside the disc, for a scan that misses it.
         crease = torch.lerp(
@@ -110,6 +135,7 @@ class _Scans:
         x = torch.lerp(x, folded, dice.chance(0.22))
         x = (width - 1 - (width - 1 - x.abs()).abs()).clamp(min=0)  # reflected at its edges
         bend = across * dice.uniform(-35, 35) + (across**2 - 0.3) * dice.uniform(-30, 35)
+        bend = bend + dice.chance(0.2) * (across * dice.uniform(-60, 60) + 70 * across**2)
         bend = bend + dice.field((1, 7), (1, columns)) * dice.uniform(0, 5)
         bend = bend + dice.field((1, 60), (1, columns)) * dice.chance(0.15) * 0.7
         y = rpe_row + (down + dice.uniform(-0.25, 0.4)) * rows / 2 * y_scale + bend
@@ -119,13 +145,21 @@ class _Scans:
         images = sample(maps[:, :1], *where, "border", "bicubic")
         labels = sample(maps[:, 1:], *where, "border")
         beyond = y - y.clamp(torch.zeros_like(height), height - 1)
-        labels[:, :2] = (labels[:, :2] + beyond) / y_scale
-        labels[:, 2:3] /= x_scale
+        labels[:, :3] = (labels[:, :3] + beyond) / y_scale
+        labels[:, 3:4] /= x_scale
         images = torch.where(beyond == 0, images, floor)
-        images = _with_atrophy(images - floor, labels[:, 1:2], labels[:, 2:3], across, dice)
+        images = _with_atrophy(images - floor, labels[:, 1:2], labels[:, 3:4], across, dice)
         images = _as_another_device(images, labels[:, :1], across, dice)
         blank = dice.chance(0.3) * (beyond != 0)
         return images * (1 - blank), labels
+
+
+def _with_wider_margin(x: Tensor, radius: Tensor, dice: Dice) -> Tensor:
+    """Stretches the tissue just inside one end of the RPE, as a myopic crescent does."""
+    side, zone = dice.sign(), radius * dice.uniform(0.2, 0.6)
+    stretched = zone * (1 + dice.chance(0.2) * dice.uniform(0.3, 3))
+    into_zone = (side * x - radius + zone + 2).clamp(min=0).minimum(stretched)
+    return x - side * into_zone * (1 - (zone + 1e-3) / (stretched + 1e-3))
 
 
 def _with_atrophy(

@@ -5,9 +5,9 @@ from scipy.spatial import KDTree
 from skimage.measure import find_contours
 
 from dicom_worker.analysis import geometry
-from dicom_worker.analysis.arrays import Mask, Points
+from dicom_worker.analysis.arrays import Mask
 from dicom_worker.analysis.oct.measure import PAPER_PLANE_UM, Section
-from dicom_worker.analysis.records import Result
+from dicom_worker.analysis.records import Outline, Result, pieces_of
 from dicom_worker.training.b_scans import LabelledBScan, labelled_columns, under
 from dicom_worker.training.photographs import LabelledPhotograph
 
@@ -72,8 +72,8 @@ def b_scan_scores(labelled: LabelledBScan, result: Result) -> dict[str, float]:
             scan.axial_um,
         )
         scores = {
-            "ilm_error_px": line_error(np.array(result.outlines["ilm"]), labelled.ilm),
-            "rpe_error_px": line_error(np.array(result.outlines["rpe"]), labelled.rpe),
+            "ilm_error_px": line_error("ilm", result.outlines["ilm"], labelled.ilm),
+            "rpe_error_px": line_error("rpe", result.outlines["rpe"], labelled.rpe),
             "rpe_end_error_um": float(np.hypot(*misses.T).mean()),
         } | scores
     return scores
@@ -86,10 +86,9 @@ def expert_section(labelled: LabelledBScan) -> Section:
     return Section.of(ilm, labelled.disc_margins, labelled.scan.axial_um, labelled.scan.lateral_um)
 
 
-def line_error(ours: Points, theirs: Mask) -> float:
+def line_error(name: str, outline: Outline, theirs: Mask) -> float:
     """The mean nearest distance, taken both ways, over the columns that the experts labelled."""
-    pieces = np.split(ours, np.flatnonzero(np.hypot(*np.diff(ours, axis=0).T) > 6) + 1)
-    ours = np.vstack([geometry.evenly_spaced(piece, 1) for piece in pieces])
+    ours = np.vstack([geometry.evenly_spaced(np.array(p), 1) for p in pieces_of(name, outline)])
     expert = np.argwhere(theirs)[:, ::-1]
     labelled = ours[labelled_columns(theirs)[ours[:, 0].round().astype(int)]]
     there, back = KDTree(expert).query(labelled)[0], KDTree(ours).query(expert)[0]

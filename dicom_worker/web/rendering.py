@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dicom_worker import text
 from dicom_worker.analysis import wording
-from dicom_worker.analysis.records import Outline, headline_ratio
+from dicom_worker.analysis.records import Outline, headline_ratio, pieces_of
 from dicom_worker.analysis.study import DISCLAIMER, View, describe
 
 
@@ -19,16 +19,13 @@ def _paths(view: View, outlines: Mapping[str, Outline]) -> Iterator[tuple[str, s
     """SVG path data in the source's pixels."""
     for name, outline in outlines.items():
         if view.shows(name):
-            steps, last_x = [], None
-            for x, y in outline:
-                is_jump = (
-                    last_x is None or name == "disc_margins" or (name == "rpe" and x - last_x > 6)
-                )
-                steps.append(
-                    f"{'M' if is_jump else 'L'}{x + 0.5:.1f} {y + 0.5:.1f}{'h0' if is_jump else ''}"
-                )
-                last_x = x
-            yield name, "".join(steps)
+            pieces = [[p] for p in outline] if name == "disc_margins" else pieces_of(name, outline)
+            yield name, "".join(map(_path, pieces))
+
+
+def _path(piece: Outline) -> str:
+    first, *rest = (f"{x + 0.5:.1f} {y + 0.5:.1f}" for x, y in piece)
+    return "L".join([f"M{first}h0", *rest])
 
 
 def _local_time(time: datetime | None) -> str:

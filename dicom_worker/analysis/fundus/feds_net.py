@@ -26,12 +26,17 @@ def disc_and_cup(class_logits: Tensor) -> Tensor:
     return torch.stack([rim.logaddexp(cup) - background, cup - rim.logaddexp(background)], dim=1)
 
 
-class FedsNet(Network):
+class Segmenter(Network):
+    """From crops around the disc to logits of disc and cup at each pixel."""
+
+    spec_type = CropSpec
+    spec: CropSpec
+
+
+class FedsNet(Segmenter):
     """IA-1 to IA-5 are the paper's information aggregation points, all concatenations."""
 
     name = "feds-net"
-    spec_type = CropSpec
-    spec: CropSpec
 
     def __init__(self, spec: CropSpec) -> None:
         super().__init__(spec)
@@ -60,7 +65,6 @@ class FedsNet(Network):
         )
 
     def forward(self, crops: Tensor) -> Tensor:
-        """Logits of disc and cup at each pixel."""
         first = self.first(standardise(crops))
         ia_1 = torch.cat([first, *(branch(first) for branch in self.excitations)], dim=1)
         initial = self.bottleneck(ia_1)

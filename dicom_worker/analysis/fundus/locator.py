@@ -60,13 +60,13 @@ class DiscLocator(Network):
             features = merge(torch.cat([stretch(features, finer.shape[2:]), finer], dim=1))
         return stretch(self.disc(features), images.shape[2:]), retina[:, 0]
 
-    @torch.inference_mode()
     def find(self, photograph: Pixels) -> Sighting:
         size = self.spec.input_size
         window = Window.on_lit_field(photograph)
         small = window.cut(photograph, size, cv2.BORDER_CONSTANT)
-        disc, retina = self(self.as_batch(small))
-        probability = disc[0, 0].sigmoid().cpu().numpy()
+        with self.inferring():
+            disc, retina = self(self.as_batch(small))
+        probability = disc[0, 0].float().sigmoid().cpu().numpy()
         count, labels = cv2.connectedComponents((probability > 0.5).astype(np.uint8))
         circles = {
             float(probability[labels == n].sum()): Circle.of(labels == n) for n in range(1, count)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Generic, Self, TypeVar
 
 import cv2
 import numpy as np
@@ -11,7 +11,7 @@ import torch
 from dicom_worker.analysis import geometry
 from dicom_worker.analysis.arrays import Floats, Mask, Pixels, Points, as_rgb, largest_region
 from dicom_worker.analysis.fundus import quality
-from dicom_worker.analysis.fundus.feds_net import FedsNet
+from dicom_worker.analysis.fundus.feds_net import Segmenter
 from dicom_worker.analysis.fundus.locator import DiscLocator
 from dicom_worker.analysis.fundus.measure import measure_outlines
 from dicom_worker.analysis.fundus.window import Circle, Window
@@ -28,6 +28,7 @@ _ROUND = 0.8
 _MOST_DOUBT = 0.25
 _DOUBT_LOGIT = 1.5
 _LEAST_DOUBT = 0.03
+_S = TypeVar("_S", bound=Segmenter, covariant=True)
 
 NO_DISC = "no optic disc was found; take the photograph again with the disc in view"
 
@@ -75,8 +76,8 @@ class Segmentation:
         return _LEAST_DOUBT + abs(spread) / 2
 
 
-class FundusPipeline:
-    def __init__(self, locator: DiscLocator, feds_net: FedsNet) -> None:
+class FundusPipeline(Generic[_S]):
+    def __init__(self, locator: DiscLocator, feds_net: _S) -> None:
         self.locator, self.feds_net = locator, feds_net
 
     def measure(self, photograph: Photograph) -> Findings:
@@ -120,7 +121,7 @@ class FundusPipeline:
             raise UnsupportedError(
                 "the image is not a photograph of the retina (a B-scan needs its spacing)"
             )
-        found = [s for disc in sighting.discs[:3] if (s := self._segment_at(pixels, disc))]
+        found = [s for disc in sighting.discs[:3] if (s := self.segment_at(pixels, disc))]
         if not found:
             raise UngradableError(NO_DISC)
         first = found[0].circle
@@ -130,16 +131,16 @@ class FundusPipeline:
             )
         return found[0]
 
-    @torch.inference_mode()
     def _logits(self, crop: Pixels) -> Floats:
         """Averaged with those of the mirror image, so that neither eye is favoured."""
         batch = self.feds_net.as_batch(crop)
-        plain, mirrored = self.feds_net(torch.cat([batch, batch.flip(3)]))
+        with self.feds_net.inferring():
+            plain, mirrored = self.feds_net(torch.cat([batch, batch.flip(3)]))
         logits = ((plain + mirrored.flip(2)) / 2).cpu().numpy()
         logits[1] += self.feds_net.spec.cup_offset
         return np.stack([cv2.GaussianBlur(each, (0, 0), _SMOOTHING * len(crop)) for each in logits])
 
-    def _segment_at(self, pixels: Pixels, sighted: Circle) -> Segmentation | None:
+    def segment_at(self, pixels: Pixels, sighted: Circle) -> Segmentation | None:
         """None unless FEDS-Net, on its own, also sees a round disc there."""
         spec, expected = self.feds_net.spec, sighted
         for _ in range(3):

@@ -1,22 +1,30 @@
 """Picks the pixels that are worth classifying: those on or beside a coherent edge."""
 
-import cv2
-import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
 
-from dicom_worker.analysis.arrays import Mask, Pixels
-
-_WINDOW_SIGMA = 1.5
 _KEPT_SHARE = 0.3
 
 
-def candidates(grid: Pixels) -> Mask:
-    smooth = cv2.GaussianBlur(grid.astype(np.float32), (0, 0), 1.0)
-    dx, dy = cv2.Sobel(smooth, cv2.CV_32F, 1, 0), cv2.Sobel(smooth, cv2.CV_32F, 0, 1)
-    xx_minus_yy, xy = (cv2.GaussianBlur(t, (0, 0), _WINDOW_SIGMA) for t in (dx**2 - dy**2, dx * dy))
+def candidates(scans: Tensor) -> Tensor:
+    """For a batch, on its own device. Half resolution is enough, and quiets the speckle."""
+    rows, columns = scans.shape[2:]
+    small = functional.avg_pool2d(scans, 2, ceil_mode=True)[:, 0]
+    dy, dx = torch.gradient(_smooth(small), dim=(1, 2))
     # The difference of the tensor's eigenvalues: speckle is strong too, but points nowhere.
-    coherence = np.sqrt(xx_minus_yy**2 + 4 * xy**2)
+    coherence = torch.hypot(_smooth(dx**2 - dy**2), 2 * _smooth(dx * dy))
     # Judged against its own column, so that a dim side or a shadow keeps its share.
-    coherence /= cv2.blur(coherence.mean(axis=0, keepdims=True), (9, 1)) + 1e-3
-    strong = coherence >= np.quantile(coherence[::2, ::2], 1 - _KEPT_SHARE)
+    coherence /= _smooth(coherence.mean(dim=1, keepdim=True)) + 1e-6
+    sample = coherence[:, ::2, ::2].flatten(1)
+    bar = sample.kthvalue(round(sample.shape[1] * (1 - _KEPT_SHARE)), dim=1).values
     # The middle of a bright band has no gradient; it lies between two edges that have.
-    return cv2.dilate(strong.astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
+    near_strong = _smooth((coherence >= bar[:, None, None]).float()) > 0
+    return near_strong.repeat_interleave(2, 1).repeat_interleave(2, 2)[:, :rows, :columns]
+
+
+def _smooth(maps: Tensor) -> Tensor:
+    """Weights of 1, 2, 1, both ways."""
+    padded = functional.pad(maps, (1, 1, 1, 1), mode="replicate")
+    across = padded[..., :-2] + 2 * padded[..., 1:-1] + padded[..., 2:]
+    return (across[:, :-2] + 2 * across[:, 1:-1] + across[:, 2:]) / 16

@@ -2,39 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
 
 import cv2
 import numpy as np
-import torch
 from scipy import ndimage
-from scipy.special import expit
+from scipy.special import expit, softmax
 
-from dicom_worker.analysis.arrays import Floats, Mask, Pixels, Points, rescale_points
-from dicom_worker.analysis.oct import structure_tensor
+from dicom_worker.analysis.arrays import Floats, Mask, Points, rescale_points
+from dicom_worker.analysis.oct.evidence import Evidence, classify
 from dicom_worker.analysis.oct.graph_search import along, onto_crest, shortest_path
 from dicom_worker.analysis.oct.grid import to_grid
-from dicom_worker.analysis.oct.vgg import ILM, RPE, Vgg16
+from dicom_worker.analysis.oct.vgg import Vgg16
 from dicom_worker.analysis.records import BScan
 
-_GPU_BATCH = 32
 _SEEN = 0.25
 """The probability above which a layer counts as seen at a point of its path."""
 _FEWEST_COLUMNS = 4
 _MARGIN_ROWS = 8
 _NEAR_THE_END = 14
-_FADED_COLUMNS = 4
-
-
-@dataclass(frozen=True, kw_only=True)
-class Evidence:
-    """What the network made of one scan, on its grid."""
-
-    ilm: Floats
-    rpe: Floats
-    tissue: Floats
-    opening: Floats
-    """A logit for each column."""
+_FADED_COLUMNS = 7
+_END_REACH_ROWS = 25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,25 +43,8 @@ class Layers:
 
 def trace_layers(network: Vgg16, scans: Sequence[BScan]) -> list[Layers]:
     grids = [to_grid(scan, network.spec) for scan in scans]
-    evidence = classify(network, grids, [structure_tensor.candidates(grid) for grid in grids])
+    evidence = classify(network, grids)
     return [trace(found, scan) for found, scan in zip(evidence, scans, strict=True)]
-
-
-@torch.inference_mode()
-def classify(network: Vgg16, grids: list[Pixels], candidates: list[Mask]) -> list[Evidence]:
-    evidence = []
-    # On a CPU one scan's features fit the cache, and a batch's do not.
-    size = _GPU_BATCH if network.device.type == "cuda" else 1
-    for _, alike in groupby(range(len(grids)), lambda n: (n // size, grids[n].shape)):
-        batch = list(alike)
-        features = network(torch.cat([network.as_batch(grids[n]) for n in batch]))
-        chosen = torch.from_numpy(np.stack([candidates[n] for n in batch])).to(network.device)
-        classes = features.hidden.new_zeros((*chosen.shape, 3))
-        classes[chosen] = network.classify(features.hidden[chosen]).softmax(dim=1)
-        outputs = classes[..., ILM], classes[..., RPE], features.tissue.sigmoid(), features.opening
-        for ilm, rpe, tissue, opening in zip(*(o.cpu().numpy() for o in outputs), strict=True):
-            evidence.append(Evidence(ilm=ilm, rpe=rpe, tissue=tissue, opening=opening))
-    return evidence
 
 
 def trace(evidence: Evidence, scan: BScan) -> Layers:
@@ -96,10 +66,13 @@ def trace(evidence: Evidence, scan: BScan) -> Layers:
         _trimmed(side, evidence.rpe, keep=(end - 0.5, end - 0.5) if opening else None)
         for side, end in zip(sides, (left, right), strict=True)
     ]
-    rpe = tuple(rescale_points(piece, scale) for piece in pieces if len(piece) >= _FEWEST_COLUMNS)
-    if opening:
-        pieces = [_sloping_to_its_end(pieces[0][::-1])[::-1], _sloping_to_its_end(pieces[1])]
     beside_the_opening = (pieces[0][-_NEAR_THE_END:], pieces[1][:_NEAR_THE_END])
+    if opening:
+        pieces = [
+            _bent_to_its_end(piece[::way], evidence.end_depth)[::way]
+            for piece, way in zip(pieces, (-1, 1), strict=True)
+        ]
+    rpe = tuple(rescale_points(piece, scale) for piece in pieces if len(piece) >= _FEWEST_COLUMNS)
     return Layers(
         ends_are_seen=all((along(each, evidence.rpe) > _SEEN).any() for each in beside_the_opening),
         ilm=rescale_points(ilm, scale),
@@ -164,17 +137,19 @@ def _trace_rpe(evidence: Evidence, from_x: float, to_x: float) -> Points:
     return np.column_stack([x, np.interp(x, np.maximum.accumulate(path[:, 0]), path[:, 1])])
 
 
-def _sloping_to_its_end(rpe: Points) -> Points:
+def _bent_to_its_end(rpe: Points, end_depth: Floats | None) -> Points:
     """The RPE fades as it dips into the disc, and a shortest path runs level where it sees little.
 
     The first point is the end at the disc.
     """
-    faded, clear = rpe[:_FADED_COLUMNS], rpe[_FADED_COLUMNS : 3 * _FADED_COLUMNS]
-    if len(clear) < 2 * _FADED_COLUMNS:
+    if end_depth is None or len(rpe) < _FEWEST_COLUMNS:
         return rpe
-    continued = np.polyval(np.polyfit(clear[:, 0], clear[:, 1], 1), faded[:, 0])
-    tail = np.column_stack([faded[:, 0], np.maximum(faded[:, 1], continued)])
-    return np.vstack([tail, rpe[_FADED_COLUMNS:]])
+    x, y = rpe[0]
+    rows = y + np.arange(-_END_REACH_ROWS, _END_REACH_ROWS + 1)
+    places = np.dstack(np.meshgrid(x + np.array([-2, 0, 2]), rows))
+    dip = softmax(along(rescale_points(places, 0.5), end_depth).mean(axis=1)) @ rows - y
+    share = (1 - np.abs(rpe[:, 0] - x) / _FADED_COLUMNS).clip(0) ** 2
+    return rpe + np.outer(share, (0, dip))
 
 
 def _trimmed(path: Points, probability: Floats, keep: tuple[float, float] | None) -> Points:

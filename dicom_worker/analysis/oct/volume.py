@@ -1,8 +1,6 @@
-"""Chooses and traces the frames of a cube or a radial set, and judges whether they suffice."""
+"""Measures a cube or a radial set, if its frames suffice to outline the disc."""
 
-from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.stats import theilslopes
@@ -10,31 +8,26 @@ from scipy.stats import theilslopes
 from dicom_worker.analysis.arrays import Floats, Points
 from dicom_worker.analysis.geometry import clock_directions
 from dicom_worker.analysis.oct import b_scan
-from dicom_worker.analysis.oct.b_scan import TracedScan
 from dicom_worker.analysis.oct.ellipse import Ellipse
+from dicom_worker.analysis.oct.frames import (
+    Frame,
+    trace_frames,
+    trace_near_disc,
+    widest,
+    widest_whole,
+)
 from dicom_worker.analysis.oct.measure import Section
 from dicom_worker.analysis.oct.surface import Cut, measure_surface
 from dicom_worker.analysis.oct.vgg import Vgg16
 from dicom_worker.analysis.records import Findings, Volume
-from dicom_worker.errors import UngradableError, UnreadableError
+from dicom_worker.errors import UngradableError
 
-_SEARCH_STEP_UM = 380
-_OUTLINE_STEP_UM = 45
 _PARALLEL_DEGREES = 3
 _WIDEST_GAP_UM, _WIDEST_GAP_DEGREES = 400, 46
 _FEWEST_CUTS = 4
 _MOST_UNPLACED_FRAMES = 3
 _OFF_THE_MARGIN_UM = 150
 _MOST_MISSING = 0.35
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class _Frame:
-    number: int
-    traced: TracedScan | None
-    """None if it could not be decoded."""
-    section: Section | None = None
-    refusal: str = b_scan.NO_RETINA
 
 
 def measure_volume(network: Vgg16, volume: Volume) -> Findings:
@@ -46,88 +39,32 @@ def measure_volume(network: Vgg16, volume: Volume) -> Findings:
                 f"the {volume.frame_count} frames have neither locations nor a distance between "
                 "them; set the device's profile to give that distance"
             )
-        return _widest_line(_trace(network, volume, everything))
+        return _widest_line(trace_frames(network, volume, everything))
     angles = _angles(lines)
     alike = np.abs((angles[:, None] - angles + 90) % 180 - 90) < _PARALLEL_DEGREES
     parallel = np.flatnonzero(alike[alike.sum(axis=1).argmax()])
     offsets = lines[:, 0] @ _normal(lines[parallel[0]])
     if np.ptp(offsets[parallel]) > 1 and len(parallel) >= volume.frame_count / 2:
-        frames = _trace_near_disc(network, volume, parallel, offsets)
-        return _measure_cuts(volume, lines, frames, offsets)
-    frames = _trace(network, volume, everything)
+        frames = trace_near_disc(network, volume, lines, parallel, offsets)
+        return _measure_cuts(network, volume, lines, frames, offsets)
+    frames = trace_frames(network, volume, everything)
     if _widest_gap_degrees(angles) > _WIDEST_GAP_DEGREES:  # a cross, or one line repeated
         return _widest_line(frames)
-    return _measure_cuts(volume, lines, frames, None)
+    return _measure_cuts(network, volume, lines, frames, None)
 
 
-def _trace(network: Vgg16, volume: Volume, numbers: Iterable[int]) -> list[_Frame]:
-    scans, unreadable = {}, {}
-    for number in numbers:
-        try:
-            scans[number] = volume.frame(number)
-        except UnreadableError as error:
-            unreadable[number] = error
-    if unreadable and not scans:
-        raise next(iter(unreadable.values()))
-    frames = [_Frame(number=number, traced=None) for number in unreadable]
-    for number, traced in zip(scans, b_scan.trace_scans(network, [*scans.values()]), strict=True):
-        try:
-            frames.append(_Frame(number=number, traced=traced, section=traced.section()))
-        except UngradableError as error:
-            frames.append(_Frame(number=number, traced=traced, refusal=str(error)))
-    return frames
-
-
-def _widest(frames: list[_Frame]) -> tuple[_Frame, Section]:
-    """The cut nearest the disc's centre; failing that, the commonest reason for having none."""
-    cuts = [(frame, frame.section) for frame in frames if frame.section]
-    if not cuts:
-        refusals = [frame.refusal for frame in frames]
-        telling = [
-            refusal for refusal in refusals if refusal not in (b_scan.NO_DISC, b_scan.NO_RETINA)
-        ]
-        raise UngradableError(max(telling or refusals, key=refusals.count))
-    return max(cuts, key=lambda cut: cut[1].disc_um)
-
-
-def _widest_line(frames: list[_Frame]) -> Findings:
-    frame, _ = _widest(frames)
+def _widest_line(frames: list[Frame]) -> Findings:
+    frame, _ = widest(frames)
     assert frame.traced
     return replace(b_scan.measure_b_scan(frame.traced), frame=frame.number)
 
 
-def _trace_near_disc(
-    network: Vgg16, volume: Volume, parallel: Iterable[int], offsets: Floats
-) -> list[_Frame]:
-    ordered = sorted(map(int, parallel), key=lambda number: offsets[number])
-
-    def spaced(numbers: list[int], step: float) -> list[int]:
-        chosen = numbers[:1]
-        for number in numbers:
-            if offsets[number] - offsets[chosen[-1]] >= step:
-                chosen.append(number)
-        return chosen
-
-    fine = spaced(ordered, _OUTLINE_STEP_UM)
-    searched = _trace(network, volume, spaced(fine, _SEARCH_STEP_UM))
-    widest, section = _widest(searched)
-    reach = section.disc_um + _SEARCH_STEP_UM
-    across = [offsets[f.number] for f in searched if f.section]
-    across = [offset for offset in across if abs(offset - offsets[widest.number]) < reach]
-    low, high = min(across) - 1.5 * _SEARCH_STEP_UM, max(across) + 1.5 * _SEARCH_STEP_UM
-    wanted = {number for number in fine if low <= offsets[number] <= high}
-    frames = [frame for frame in searched if frame.number in wanted]
-    with suppress(UnreadableError):  # they then count as a gap
-        frames += _trace(network, volume, sorted(wanted - {frame.number for frame in frames}))
-    return frames
-
-
 def _measure_cuts(
-    volume: Volume, lines: Floats, frames: list[_Frame], offsets: Floats | None
+    network: Vgg16, volume: Volume, lines: Floats, frames: list[Frame], offsets: Floats | None
 ) -> Findings:
     """`offsets` are a cube's frame positions; a radial set has none."""
-    _widest(frames)
-    ends = {f.number: _on_retina(f, lines, f.section.margins) for f in frames if f.section}
+    widest(frames)
+    ends = {f.number: f.on_retina(lines, f.section.margins) for f in frames if f.section}
     if sum(frame.refusal == b_scan.CUT_DISC for frame in frames) > len(ends):
         raise UngradableError(b_scan.CUT_DISC)
     if len(ends) < _FEWEST_CUTS:
@@ -146,7 +83,7 @@ def _measure_cuts(
     left_out = [frame for frame in crossing if frame.number not in fitting]
     _check_coverage(disc, lines, offsets, good, crossing, left_out)
 
-    key_frame, section = _widest(good)
+    key_frame, section = widest_whole(network, volume, good)
     b_scan.check_disc(section)
     cuts = [Cut(section=f.section, ends=ends[f.number]) for f in good if f.section]
     cuts += [cut for f in frames if f not in crossing and (cut := _beside_disc(f, lines, disc))]
@@ -165,9 +102,9 @@ def _check_coverage(
     disc: Ellipse,
     lines: Floats,
     offsets: Floats | None,
-    good: list[_Frame],
-    crossing: list[_Frame],
-    left_out: list[_Frame],
+    good: list[Frame],
+    crossing: list[Frame],
+    left_out: list[Frame],
 ) -> None:
     numbers = [frame.number for frame in good]
     has_gap = len(good) < _FEWEST_CUTS
@@ -188,14 +125,6 @@ def _check_coverage(
         )
 
 
-def _on_retina(frame: _Frame, lines: Floats, points: Points) -> Points:
-    assert frame.traced
-    start, end = lines[frame.number]
-    shares = (points[:, :1] + 0.5) / frame.traced.scan.pixels.shape[1]
-    placed: Points = start + shares * (end - start)
-    return placed
-
-
 def _without_eye_movement(
     ends: dict[int, Points], lines: Floats, offsets: Floats
 ) -> dict[int, Points]:
@@ -208,20 +137,20 @@ def _without_eye_movement(
     return {n: ends[n] + slide * forward for n, slide in zip(numbers, slides, strict=True)}
 
 
-def _beside_disc(frame: _Frame, lines: Floats, disc: Ellipse) -> Cut | None:
+def _beside_disc(frame: Frame, lines: Floats, disc: Ellipse) -> Cut | None:
     """A frame that just misses the disc still shows the rim's surface there."""
     traced = frame.traced
     if not traced or not traced.shows_retina or frame.refusal != b_scan.NO_DISC or frame.section:
         return None
     rpe = np.vstack([np.empty((0, 2)), *traced.layers.rpe])
-    distance = np.hypot(*(_on_retina(frame, lines, rpe) - disc.centre).T)
+    distance = np.hypot(*(frame.on_retina(lines, rpe) - disc.centre).T)
     near = rpe[distance < 1.5 * disc.radius]
     if len(near) < 20:
         return None
     section = Section.of(
         traced.layers.ilm, near[[0, -1]], traced.scan.axial_um, traced.scan.lateral_um
     )
-    return Cut(section=section, ends=_on_retina(frame, lines, section.margins), has_disc=False)
+    return Cut(section=section, ends=frame.on_retina(lines, section.margins), has_disc=False)
 
 
 def _passes_well_inside(line: Points, disc: Ellipse) -> bool:

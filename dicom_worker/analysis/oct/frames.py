@@ -1,0 +1,159 @@
+"""Chooses the frames of a volume that are worth tracing, and traces them."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dicom_worker.analysis.arrays import Floats, Points
+from dicom_worker.analysis.oct import b_scan
+from dicom_worker.analysis.oct.b_scan import TracedScan
+from dicom_worker.analysis.oct.measure import Section
+from dicom_worker.analysis.oct.vgg import Vgg16
+from dicom_worker.analysis.records import Volume
+from dicom_worker.errors import UngradableError, UnreadableError
+
+_SEARCH_STEP_UM = 380
+_OUTLINE_STEP_UM = 45
+_USUAL_DISC_UM = 1800
+_BESIDE_DISC_UM, _LEAST_BESIDE_UM = 650, 300
+"""How much retina the network is shown on each side of the disc, and how much it needs."""
+
+Span = tuple[float, float]
+"""A stretch of a frame, as shares of its width."""
+_WHOLE: Span = (0, 1)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Frame:
+    number: int
+    traced: TracedScan | None
+    """None if it could not be decoded."""
+    span: Span = _WHOLE
+    section: Section | None = None
+    refusal: str = b_scan.NO_RETINA
+
+    def on_retina(self, lines: Floats, points: Points) -> Points:
+        assert self.traced
+        start, end = lines[self.number]
+        shares = (points[:, :1] + 0.5) / self.traced.scan.pixels.shape[1]
+        placed: Points = start + (self.span[0] + shares * np.ptp(self.span)) * (end - start)
+        return placed
+
+    @property
+    def is_cropped_too_closely(self) -> bool:
+        if self.span == _WHOLE or not self.traced:
+            return False
+        if not self.section:
+            return self.refusal == b_scan.CUT_DISC
+        left, right = self.section.margins[:, 0] * self.traced.scan.lateral_um
+        return bool(min(left, self.traced.scan.width_um - right) < _LEAST_BESIDE_UM)
+
+
+def trace_frames(network: Vgg16, volume: Volume, numbers: Iterable[int]) -> list[Frame]:
+    return _trace_spans(network, volume, dict.fromkeys(numbers, _WHOLE))
+
+
+def widest(frames: list[Frame]) -> tuple[Frame, Section]:
+    """The cut nearest the disc's centre; failing that, the commonest reason for having none."""
+    cuts = [(frame, frame.section) for frame in frames if frame.section]
+    if not cuts:
+        refusals = [frame.refusal for frame in frames]
+        telling = [
+            refusal for refusal in refusals if refusal not in (b_scan.NO_DISC, b_scan.NO_RETINA)
+        ]
+        raise UngradableError(max(telling or refusals, key=refusals.count))
+    return max(cuts, key=lambda cut: cut[1].disc_um)
+
+
+def widest_whole(network: Vgg16, volume: Volume, frames: list[Frame]) -> tuple[Frame, Section]:
+    """The widest cut, traced from edge to edge."""
+    frame, section = widest(frames)
+    if frame.span == _WHOLE:
+        return frame, section
+    return widest([*trace_frames(network, volume, [frame.number]), *_whole_ones(frames)])
+
+
+def trace_near_disc(
+    network: Vgg16, volume: Volume, lines: Floats, parallel: Iterable[int], offsets: Floats
+) -> list[Frame]:
+    """A few whole frames find the disc; of the others, only the part around it is traced."""
+    fine = _spaced(sorted(map(int, parallel), key=lambda n: offsets[n]), offsets, _OUTLINE_STEP_UM)
+    coarse = _spaced(fine, offsets, _SEARCH_STEP_UM)
+    frames: list[Frame] = []
+    with suppress(UnreadableError):
+        frames += trace_frames(network, volume, coarse[1::2])
+    if not any(frame.section and frame.section.disc_um > _USUAL_DISC_UM / 2 for frame in frames):
+        frames += trace_frames(network, volume, coarse[::2])
+    found, section = widest(frames)
+    centre = found.on_retina(lines, section.margins).mean(axis=0)
+    disc_um = max(section.disc_um, _USUAL_DISC_UM)
+
+    def trace_between(numbers: list[int], low: float, high: float) -> None:
+        done = {frame.number for frame in frames}
+        spans = {
+            number: _span_around(lines[number], centre, disc_um / 2 + _BESIDE_DISC_UM)
+            for number in numbers
+            if low <= offsets[number] <= high and number not in done
+        }
+        with suppress(UnreadableError):  # they then count as a gap
+            frames.extend(_trace_spans(network, volume, spans))
+
+    middle, reach = offsets[found.number], disc_um + _SEARCH_STEP_UM
+    trace_between(coarse, middle - disc_um, middle + disc_um)
+    across = [offsets[f.number] for f in frames if f.section]
+    across = [offset for offset in across if abs(offset - middle) < reach]
+    low, high = min(across) - 1.5 * _SEARCH_STEP_UM, max(across) + 1.5 * _SEARCH_STEP_UM
+    trace_between(fine, low, high)
+    frames = [frame for frame in frames if low <= offsets[frame.number] <= high]
+    again = [frame.number for frame in frames if frame.is_cropped_too_closely]
+    return [f for f in frames if f.number not in again] + trace_frames(network, volume, again)
+
+
+def _whole_ones(frames: list[Frame]) -> list[Frame]:
+    return [frame for frame in frames if frame.span == _WHOLE]
+
+
+def _spaced(numbers: list[int], offsets: Floats, step_um: float) -> list[int]:
+    chosen = numbers[:1]
+    for number in numbers:
+        if offsets[number] - offsets[chosen[-1]] >= step_um:
+            chosen.append(number)
+    return chosen
+
+
+def _span_around(line: Points, centre: Points, reach_um: float) -> Span:
+    forward = line[1] - line[0]
+    middle, reach = (
+        (centre - line[0]) @ forward / (forward @ forward),
+        reach_um / np.hypot(*forward),
+    )
+    if reach > 0.4:
+        return _WHOLE
+    middle = np.clip(middle, reach, 1 - reach)
+    return float(middle - reach), float(middle + reach)
+
+
+def _trace_spans(network: Vgg16, volume: Volume, spans: Mapping[int, Span]) -> list[Frame]:
+    scans, exact_spans, unreadable = {}, {}, {}
+    for number, span in spans.items():
+        try:
+            scan = volume.frame(number)
+        except UnreadableError as error:
+            unreadable[number] = error
+            continue
+        columns = scan.pixels.shape[1]
+        start, stop = (round(share * columns) for share in span)
+        scans[number] = replace(scan, pixels=scan.pixels[:, start:stop])
+        exact_spans[number] = start / columns, stop / columns
+    if unreadable and not scans:
+        raise next(iter(unreadable.values()))
+    frames = [Frame(number=number, traced=None) for number in unreadable]
+    for number, traced in zip(scans, b_scan.trace_scans(network, [*scans.values()]), strict=True):
+        frame = Frame(number=number, traced=traced, span=exact_spans[number])
+        try:
+            frames.append(replace(frame, section=traced.section()))
+        except UngradableError as error:
+            frames.append(replace(frame, refusal=str(error)))
+    return frames
