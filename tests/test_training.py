@@ -9,6 +9,7 @@ import pytest
 import torch
 from PIL import Image
 
+from dicom_worker.analysis.fundus.feds_net import FedsNet
 from dicom_worker.analysis.fundus.locator import DiscLocator
 from dicom_worker.analysis.model_files import shipped_models
 from dicom_worker.analysis.oct.phantom import Phantom
@@ -18,6 +19,8 @@ from dicom_worker.training import loop
 from dicom_worker.training.b_scans import LabelledBScan, under
 from dicom_worker.training.datasets import FOLDS, Split, read_rows
 from dicom_worker.training.figures import _auc
+from dicom_worker.training.model_labels import with_model_labels
+from dicom_worker.training.photographs import read_photographs
 from dicom_worker.training.scores import line_error, overlap
 from tests.support import samples
 from tests.support.processes import cli
@@ -101,6 +104,43 @@ def test_fine_tuning_gives_a_whole_folder_of_weights_that_evaluate_can_use(
     assert figures["images"]["value"] == {"fundus": 2, "oct": 1}[kind]
 
 
+def test_a_teacher_is_trained_first_and_named_in_the_weights(folder, tmp_path):
+    from transformers import Dinov2Config, Dinov2Model
+
+    backbone, out = tmp_path / "backbone", tmp_path / "out"
+    Dinov2Model(Dinov2Config(hidden_size=24, num_attention_heads=2)).save_pretrained(backbone)
+    options = "--fine-tune", "--steps", 2, "--batch-size", 2, "--out", out
+    cli("train", "fundus", folder, "--teacher", backbone, *options)
+    assert (out / "teacher/checkpoints/teacher.pt").exists()
+    assert FedsNet.load(out).provenance["teacher"] == str(backbone)
+
+
+def test_model_labels_lean_to_the_grade_or_diagnosis_and_leave_experts_work(
+    analyzer, folder, tmp_path
+):
+    eye, black, mask = (folder / "camera" / f"{name}.png" for name in ("eye", "black", "mask"))
+    disc = np.asarray(Image.open(mask)) > 0
+    Image.fromarray(disc.astype(np.uint8)).save(tmp_path / "disc.png")
+    blank = dict.fromkeys(("mask", "disc_mask", "cdr_1", "glaucoma"), "") | {"image": eye}
+    labels = (
+        {},
+        {"cdr_1": 0.9, "glaucoma": 1},
+        {"glaucoma": 1},
+        {"disc_mask": "disc.png"},
+        {"mask": mask},
+        {"image": black},
+    )
+    write_index(tmp_path, [blank | each for each in labels])
+    rows = read_rows(tmp_path, Kind.FUNDUS, Split.TEST)
+    labelled = with_model_labels(rows, analyzer.fundus, tmp_path / "labels")
+    assert [row.is_model_labelled for row in labelled] == [True] * 4 + [False] * 2
+    assert labelled[4:] == rows[4:]
+    plain, graded, diagnosed, outlined = read_photographs(labelled[:4])
+    assert [graded.cdr, diagnosed.cdr] == pytest.approx([(plain.cdr + 0.9) / 2] * 2, abs=0.03)
+    assert np.array_equal(outlined.mask > 0, disc)
+    assert outlined.cdr == pytest.approx(plain.cdr, abs=0.1)
+
+
 def test_an_interrupted_run_resumes_to_the_weights_of_an_unbroken_one(tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
 
@@ -181,10 +221,10 @@ def test_the_five_measures():
 def test_line_error_is_taken_both_ways_over_labelled_columns():
     expert = np.zeros((50, 100), bool)
     expert[20, 10:90] = True
-    assert line_error(
-        np.column_stack([np.arange(100.0), np.full(100, 23)]), expert
-    ) == pytest.approx(3, abs=0.05)
-    assert line_error(np.column_stack([np.arange(50.0), np.full(50, 20)]), expert) > 5
+    assert line_error("ilm", [(0, 23), (99, 23)], expert) == pytest.approx(3, abs=0.05)
+    assert line_error("ilm", [(0, 20), (49, 20)], expert) > 5
+    expert[20, 13:87] = False
+    assert line_error("rpe", [(10, 20), (12, 20), (87, 20), (89, 20)], expert) < 0.3
 
 
 def test_auc_counts_a_refusal_as_a_tie():

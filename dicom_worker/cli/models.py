@@ -46,6 +46,9 @@ def train(
         float | None, typer.Option(min=0.001, help="Most time for each network.")
     ] = None,
     batch_size: Annotated[int | None, typer.Option(min=2, show_default="8, or 48 on a GPU")] = None,
+    learning_rate: Annotated[
+        float | None, typer.Option(min=1e-6, max=0.1, show_default="0.002, or 0.0003 to fine-tune")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, max=10**6)] = 0,
     fold: Annotated[
         int,
@@ -76,6 +79,7 @@ def train(
         seed=seed,
         minutes=minutes or math.inf,
         start_from=base if fine_tune else None,
+        learning_rate=learning_rate,
     )
     out.mkdir(parents=True, exist_ok=True)
     if kind is Kind.FUNDUS:

@@ -8,46 +8,39 @@ import torch
 from torch import Tensor
 
 from dicom_worker.analysis.fundus.feds_net import CropSpec
-from dicom_worker.analysis.fundus.locator import DiscLocator
 from dicom_worker.analysis.fundus.window import Circle, Window
 from dicom_worker.training.augment import Dice, as_another_camera, rotate, sample, unit_grid
 from dicom_worker.training.datasets import Row, balanced_weights
 from dicom_worker.training.loop import Run
 from dicom_worker.training.photographs import LabelledPhotograph, read_photographs, stack_on
 
-MARGIN = 1.5
+_MARGIN = 2
 """A stored crop is this much wider than the network's, to leave room to turn and shift it."""
 
 
 class Crops:
-    def __init__(self, rows: list[Row], locator: DiscLocator, spec: CropSpec, run: Run) -> None:
+    def __init__(self, rows: list[Row], spec: CropSpec, run: Run) -> None:
         self.spec = spec
         random = np.random.default_rng(run.seed)
-        size = round(spec.input_size * MARGIN)
+        size = round(spec.input_size * _MARGIN)
+        rows = [row for row in rows if {"mask", "disc_mask"} & row.cells.keys()]
         cuts, facts = [], []
         photographs = read_photographs(rows)
         for row, photograph, weight in zip(rows, photographs, balanced_weights(rows), strict=True):
-            if photograph.mask.any():
-                disc = Circle.of(photograph.mask > 0)
-            elif found := locator.find(photograph.image).discs:
-                disc = found[0]
-            else:
+            if not photograph.mask.any():
                 continue
-            graded = math.nan if row.graded_cdr is None else row.graded_cdr
-            places = [(disc, photograph.has_disc_label, photograph.has_cup_label, weight, graded)]
-            if photograph.has_disc_label and (elsewhere := _away_from(disc, photograph, random)):
-                places.append((elsewhere, True, True, weight / 12, math.nan))
+            disc = Circle.of(photograph.mask > 0)
+            is_experts = photograph.has_cup_label and not row.is_model_labelled
+            places = [(disc, photograph.has_cup_label, weight if is_experts else weight / 2)]
+            if elsewhere := _away_from(disc, photograph, random):
+                places.append((elsewhere, True, weight / 16))
             for circle, *about in places:
-                window = Window.around(circle, spec.crop_diameters * MARGIN)
+                window = Window.around(circle, spec.crop_diameters * _MARGIN)
                 cuts.append(photograph.cut(window, size, cv2.BORDER_REPLICATE))
-                facts.append(about)
+                facts.append((True, *about))
         self.pictures = stack_on(run.device, cuts)
         table = torch.tensor(facts, dtype=torch.float32, device=run.device)
-        self.known = table[:, :2]
-        """For each crop, whether its disc and its cup are labelled."""
-        self.weights = table[:, 2] * self.known.mean(dim=1)
-        self.full_weights = table[:, 2]
-        self.graded_cdrs = table[:, 3]
+        self.known, self.weights = table[:, :2], table[:, 2]
 
     def draw(self, count: int) -> tuple[Tensor, Tensor, Tensor]:
         """Images, their disc and cup, and which of those two are labelled."""
@@ -60,15 +53,22 @@ class Crops:
         angle = dice.uniform(-0.35, 0.35) + dice.chance(0.1) * dice.uniform(-math.pi, math.pi)
         x, y = rotate(x, y, angle)
         wobble = dice.field((5, 5), (size, size), 2) * dice.uniform(0, 0.03)
-        zoom = dice.log_uniform(0.84, 1.2)
+        # Now and then far off, so that it sees the true disc where the locator misjudged its size.
+        zoom = torch.lerp(
+            dice.log_uniform(0.86, 1.16), dice.log_uniform(0.7, 1.9), dice.chance(0.12)
+        )
         x, y = x * zoom + wobble[:, :1], y * zoom + wobble[:, 1:]
 
         # Shrink or swell the middle of the disc and leave its edge. This makes the small cups
         # that the sets lack, and keeps a camera's look from predicting the size of the cup.
         inside = (1 - (torch.hypot(x, y) * self.spec.crop_diameters / 1.1) ** 2).clamp(min=0)
-        pinch = (1 + dice.chance(0.5) * dice.uniform(-0.35, 0.8) * inside**2) / MARGIN
+        pinch = (1 + dice.chance(0.5) * dice.uniform(-0.35, 0.8) * inside**2) / _MARGIN
         warped = sample(self.pictures[chosen] / 255, x * pinch, y * pinch, "border")
-        return as_another_camera(warped[:, :3], dice), warped[:, 3:], self.known[chosen]
+        # The field's edge must say nothing: one set has it beside its healthy discs alone.
+        towards_edge, _ = rotate(x, y, dice.uniform(-math.pi, math.pi))
+        edge = dice.uniform(0.72, 1.1) + 9 * dice.chance(0.85) - 0.05 * (x**2 + y**2)
+        lit = ((edge - towards_edge) * 25).clamp(0, 1).maximum(warped[:, 3:4])
+        return as_another_camera(warped[:, :3] * lit, dice), warped[:, 3:], self.known[chosen]
 
 
 def _away_from(

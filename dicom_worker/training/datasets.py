@@ -32,6 +32,7 @@ class Row:
     line: int
     cells: Mapping[str, str]
     """Empty cells are left out."""
+    is_model_labelled: bool = False
 
     @property
     def set_name(self) -> str:

@@ -1,4 +1,4 @@
-"""Trains the networks for photographs: the locator, a teacher if asked for, then FEDS-Net."""
+"""Trains the networks for photographs: a teacher if asked for, the locator, then FEDS-Net."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dicom_worker.analysis.fundus.feds_net import FedsNet
+from dicom_worker.analysis.fundus.feds_net import FedsNet, Segmenter
 from dicom_worker.analysis.fundus.locator import DiscLocator
+from dicom_worker.analysis.fundus.pipeline import FundusPipeline
 from dicom_worker.analysis.records import Kind
-from dicom_worker.analysis.weights import Network
 from dicom_worker.errors import DicomWorkerError
 from dicom_worker.training.calibration import calibrate
 from dicom_worker.training.crops import Crops
@@ -17,7 +17,8 @@ from dicom_worker.training.datasets import Row, Split, read_rows
 from dicom_worker.training.locator import train_locator
 from dicom_worker.training.loop import Run, fit, starting_network
 from dicom_worker.training.losses import outline_loss
-from dicom_worker.training.teacher import Teacher, fill_in_outlines
+from dicom_worker.training.model_labels import with_model_labels
+from dicom_worker.training.teacher import Teacher
 
 _TEACHER_SHARE = 0.25
 """A pretrained network needs fewer steps, and with more it learns the graders by heart."""
@@ -27,35 +28,37 @@ def train_fundus(run: Run, teacher: str | None = None) -> None:
     rows = read_rows(run.data, Kind.FUNDUS, Split.TRAIN)
     if not any("mask" in row.cells for row in rows):
         raise DicomWorkerError(f"{run.data} has no photograph with split 'train' and a 'mask'")
+    if teacher:
+        rows = _taught(run, rows, teacher)
     locator = train_locator(run, rows)
     locator.save(run.out)
-    feds_net = train_feds_net(run, rows, locator, teacher)
+    feds_net = starting_network(FedsNet, run)
+    feds_net.provenance |= {"teacher": teacher} if teacher else {}
+    fit_segmenter(feds_net, run, rows)
     calibrate(feds_net, locator, read_rows(run.data, Kind.FUNDUS, Split.VALIDATION))
     feds_net.save(run.out)
 
 
-def train_feds_net(run: Run, rows: list[Row], locator: DiscLocator, teacher: str | None) -> FedsNet:
-    feds_net = starting_network(FedsNet, run)
-    crops = Crops(rows, locator, feds_net.spec, run)
-    if teacher:
-        network = Teacher(feds_net.spec, teacher)
-        lesson = replace(
-            run, steps=max(round(run.steps * _TEACHER_SHARE), 1), minutes=run.minutes / 2
-        )
-        _fit_segmenter(network, crops, lesson, rows, network.parameter_groups())
-        fill_in_outlines(crops, network)
-        feds_net.provenance["teacher"] = teacher
-    _fit_segmenter(feds_net, crops, run, rows)
-    return feds_net
+def _taught(run: Run, rows: list[Row], backbone: str) -> list[Row]:
+    steps = max(round(run.steps * _TEACHER_SHARE), 1)
+    lesson = replace(run, out=run.out / "teacher", steps=steps, start_from=None, learning_rate=None)
+    teacher = Teacher(starting_network(FedsNet, lesson).spec, backbone)
+    fit_segmenter(teacher, lesson, rows, teacher.parameter_groups())
+    if run.start_from:
+        locator = DiscLocator.load(run.start_from).for_inference(run.device)
+    else:
+        locator = train_locator(lesson, rows)
+    return with_model_labels(rows, FundusPipeline(locator, teacher), lesson.out / "model-labels")
 
 
-def _fit_segmenter(
-    network: Network,
-    crops: Crops,
+def fit_segmenter(
+    network: Segmenter,
     run: Run,
     rows: list[Row],
     parameter_groups: list[dict[str, Any]] | None = None,
 ) -> None:
+    crops = Crops(rows, network.spec, run)
+
     def batch_loss() -> Tensor:
         with torch.autocast(run.device.type, enabled=False):
             images, outlines, known = crops.draw(run.batch_size)

@@ -33,6 +33,7 @@ class Run:
     """Each network's schedule is shortened so as to end within this time."""
     start_from: Path | None = None
     """A folder of weights to fine-tune."""
+    learning_rate: float | None = None
 
 
 def fit(
@@ -47,7 +48,7 @@ def fit(
     torch.backends.cudnn.benchmark = True
     network.place(run.device).train()
     groups = parameter_groups or [{"params": network.parameters()}]
-    rate = 3e-4 if run.start_from else 2e-3
+    rate = run.learning_rate or (3e-4 if run.start_from else 2e-3)
     optimiser = torch.optim.AdamW(groups, lr=rate, weight_decay=0.05, fused=True)
     peak_rates = [group["lr"] for group in optimiser.param_groups]
     sets = [row.set_name for row in rows]
@@ -57,6 +58,8 @@ def fit(
         "fine_tuned": run.start_from is not None,
         "rows": {name: sets.count(name) for name in sorted(set(sets))},
     }
+    if model_labelled := sum(row.is_model_labelled for row in rows):
+        recipe["model_labelled"] = model_labelled
     checkpoint = _Checkpoint(run.out, network, optimiser, recipe | network.provenance)
     step, seconds = checkpoint.restore()
     started, saved = time.monotonic() - seconds, time.monotonic()
