@@ -2,6 +2,8 @@
 
 import csv
 import json
+import shutil
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -13,16 +15,19 @@ from dicom_worker.analysis.fundus.feds_net import FedsNet
 from dicom_worker.analysis.fundus.locator import DiscLocator
 from dicom_worker.analysis.model_files import shipped_models
 from dicom_worker.analysis.oct.phantom import Phantom
+from dicom_worker.analysis.oct.vgg import Vgg16
 from dicom_worker.analysis.records import Kind
 from dicom_worker.errors import DicomWorkerError
 from dicom_worker.training import loop
 from dicom_worker.training.b_scans import LabelledBScan, under
-from dicom_worker.training.datasets import FOLDS, Split, read_rows
-from dicom_worker.training.figures import _auc
+from dicom_worker.training.datasets import FOLDS, Row, Split, read_rows
+from dicom_worker.training.figures import Case, _auc, figures_of
 from dicom_worker.training.model_labels import with_model_labels
+from dicom_worker.training.oct import train_oct
 from dicom_worker.training.photographs import read_photographs
 from dicom_worker.training.scores import line_error, overlap
 from tests.support import samples
+from tests.support.findings import b_scan_result
 from tests.support.processes import cli
 
 
@@ -102,6 +107,40 @@ def test_fine_tuning_gives_a_whole_folder_of_weights_that_evaluate_can_use(
     ).stdout
     (figures,) = json.loads(printed).values()
     assert figures["images"]["value"] == {"fundus": 2, "oct": 1}[kind]
+
+
+def test_a_set_that_is_left_out_is_not_trained_on(folder, tmp_path):
+    for name in ("first", "second"):
+        shutil.copytree(folder / "scanner", tmp_path / name)
+    options = "--steps", 1, "--batch-size", 2, "--out", tmp_path / "out"
+    cli("train", "oct", tmp_path, "--leave-out", "second", *options)
+    assert Vgg16.load(tmp_path / "out").sets_seen == {"first"}
+
+
+@pytest.mark.parametrize(
+    ("left_out", "fold", "reason"),
+    [
+        ({"afoi"}, 0, "no training rows in a set named 'afoi'"),
+        ({"afio"}, 0, "were trained on 'afio'"),
+        (set(), 1, "were trained on fold 1 of 'afio'"),
+    ],
+)
+def test_rows_that_the_weights_have_seen_cannot_be_held_out(
+    folder, tmp_path, left_out, fold, reason
+):
+    for name in ("afio", "ours"):
+        shutil.copytree(folder / "scanner", tmp_path / name)
+    run = loop.Run(
+        data=tmp_path,
+        out=tmp_path / "out",
+        device=torch.device("cpu"),
+        steps=1,
+        batch_size=2,
+        start_from=shipped_models(),
+        left_out=frozenset(left_out),
+    )
+    with pytest.raises(DicomWorkerError, match=reason):
+        train_oct(run, fold)
 
 
 def test_a_teacher_is_trained_first_and_named_in_the_weights(folder, tmp_path):
@@ -229,6 +268,24 @@ def test_line_error_is_taken_both_ways_over_labelled_columns():
 
 def test_auc_counts_a_refusal_as_a_tie():
     assert _auc(np.array([[1, 0.9], [1, np.nan], [0, 0.2], [0, 0.3]])) == 0.75
+
+
+def test_a_folds_threshold_is_chosen_on_the_other_folds():
+    cases = [
+        Case(
+            row=Row(index=Path(), line=n, cells={"image": str(n), "glaucoma": str(ill)}),
+            result=b_scan_result("R", cdr),
+            scores={},
+            badness=0,
+            flagging_cdr=cdr,
+            fold=fold,
+            picture=b"",
+        )
+        for n, (fold, ill, cdr) in enumerate([(0, 0, 0.42), (0, 1, 0.5), (1, 0, 0.62), (1, 1, 0.8)])
+    ]
+    found = {figure.name: figure.value for figure in figures_of(cases)}
+    assert (found["threshold_for_fold_0"], found["threshold_for_fold_1"]) == (0.65, 0.45)
+    assert (found["in_fold_flag_sensitivity"], found["in_fold_flag_specificity"]) == (0.5, 0.5)
 
 
 def test_vitreous_under_an_overhang_is_not_tissue():

@@ -73,6 +73,11 @@ class Network(nn.Module):
         return network
 
     @property
+    def sets_seen(self) -> set[str]:
+        """In its own training, or in that of the weights it started from."""
+        return {*self.provenance.get("rows", ()), *self.provenance.get("earlier_sets", ())}
+
+    @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
 

@@ -54,6 +54,10 @@ def train(
         int,
         typer.Option(min=0, max=4, help="OCT: the subjects to leave out of a set with no split."),
     ] = 0,
+    leave_out: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SET", help="A set to keep unseen, as a new device is. Repeatable."),
+    ] = None,
     teacher: Annotated[
         str | None,
         typer.Option(
@@ -80,6 +84,7 @@ def train(
         minutes=minutes or math.inf,
         start_from=base if fine_tune else None,
         learning_rate=learning_rate,
+        left_out=frozenset(leave_out or ()),
     )
     out.mkdir(parents=True, exist_ok=True)
     if kind is Kind.FUNDUS:

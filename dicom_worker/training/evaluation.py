@@ -76,11 +76,10 @@ def _assign(
         return
     assigned = set()
     for analyzer in analyzers:
-        provenance = analyzer.vgg.provenance
-        rows = read_rows(data, Kind.OCT, split, provenance["fold"])
+        fold, seen = analyzer.vgg.provenance["fold"], analyzer.vgg.sets_seen
+        rows = read_rows(data, Kind.OCT, split, fold)
         if split is Split.TEST:  # all of a set with no split, if these weights never saw that set
-            seen = {*provenance["rows"], *provenance.get("earlier_sets", ())}
-            others = read_rows(data, Kind.OCT, Split.TRAIN, provenance["fold"])
+            others = read_rows(data, Kind.OCT, Split.TRAIN, fold)
             rows += [row for row in others if "split" not in row.cells and row.set_name not in seen]
         for row in rows:
             if (row.index, row.line) not in assigned and "lateral_um" in row.cells:
@@ -158,6 +157,7 @@ def _case(
         scores=scores,
         badness=badness if result.flag else math.inf,
         flagging_cdr=cdr,
+        fold=analyzer.vgg.provenance["fold"],
         picture=tile.getvalue(),
     )
 

@@ -11,6 +11,8 @@ from dicom_worker.analysis.records import Flag, Result
 from dicom_worker.training.datasets import Row
 
 _RESAMPLES = 1000
+_THRESHOLDS = np.arange(30, 91, 5) / 100
+_WANTED_SENSITIVITY = 0.9
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +24,8 @@ class Case:
     """Orders the overlay sheets."""
     flagging_cdr: float
     """NaN if the image was refused."""
+    fold: int
+    """The one that the weights left out."""
     picture: bytes
 
 
@@ -51,25 +55,51 @@ def figures_of(cases: Sequence[Case]) -> Iterator[Figure]:
         if name == "wrong_place":
             yield Figure(name, int(values.sum()))
         else:
-            yield _bootstrap(name, scored, values, lambda sample: float(sample.mean()))
+            yield _bootstrap(name, scored, values, _mean)
     judged = [case for case in cases if case.row.glaucoma is not None]
     if len({case.row.glaucoma for case in judged}) == 2:
         table = np.array([(case.row.glaucoma, case.flagging_cdr) for case in judged])
         yield _bootstrap("auc", judged, table, _auc)
-    # A refusal counts as a wrong answer.
+    flags = [c.result.flag is Flag.GLAUCOMA_SUSPECT if c.result.flag else None for c in judged]
+    yield from _flag_figures("flag", judged, flags)
+    if len(folds := sorted({case.fold for case in judged})) > 1:
+        chosen = {n: _best_threshold([c for c in judged if c.fold != n]) for n in folds}
+        yield from (Figure(f"threshold_for_fold_{n}", chosen[n]) for n in folds)
+        flags = [_is_flagged(case, chosen[case.fold]) for case in judged]
+        yield from _flag_figures("in_fold_flag", judged, flags)
+
+
+def _is_flagged(case: Case, threshold: float) -> bool | None:
+    return None if np.isnan(case.flagging_cdr) else round(case.flagging_cdr, 2) >= threshold
+
+
+def _best_threshold(cases: Sequence[Case]) -> float:
+    """The most accurate of those that are sensitive enough; the lowest, of equals."""
+
+    def merit(threshold: float) -> tuple[float, int]:
+        right = [case for case in cases if _is_flagged(case, threshold) is case.row.glaucoma]
+        caught, ill = (sum(bool(c.row.glaucoma) for c in group) for group in (right, cases))
+        return min(caught, _WANTED_SENSITIVITY * ill), len(right)
+
+    return max(map(float, _THRESHOLDS), key=merit)
+
+
+def _flag_figures(
+    prefix: str, cases: Sequence[Case], flags: Sequence[bool | None]
+) -> Iterator[Figure]:
+    """A refusal has no flag, and counts as a wrong answer."""
+    right = np.array([flag is case.row.glaucoma for case, flag in zip(cases, flags, strict=True)])
     for name, truths in (
         ("sensitivity", {True}),
         ("specificity", {False}),
         ("accuracy", {True, False}),
     ):
-        if group := [case for case in judged if case.row.glaucoma in truths]:
-            right = [
-                c.result.flag is (Flag.GLAUCOMA_SUSPECT if c.row.glaucoma else Flag.NOT_FLAGGED)
-                for c in group
-            ]
-            yield _bootstrap(
-                f"flag_{name}", group, np.array(right, float), lambda sample: float(sample.mean())
-            )
+        if group := [n for n, case in enumerate(cases) if case.row.glaucoma in truths]:
+            yield _bootstrap(f"{prefix}_{name}", [cases[n] for n in group], right[group], _mean)
+
+
+def _mean(values: Floats) -> float:
+    return float(values.mean())
 
 
 def _auc(table: Floats) -> float:

@@ -13,7 +13,7 @@ from dicom_worker.analysis.records import Kind
 from dicom_worker.errors import DicomWorkerError
 from dicom_worker.training.calibration import calibrate
 from dicom_worker.training.crops import Crops
-from dicom_worker.training.datasets import Row, Split, read_rows
+from dicom_worker.training.datasets import Row, Split
 from dicom_worker.training.locator import train_locator
 from dicom_worker.training.loop import Run, fit, starting_network
 from dicom_worker.training.losses import outline_loss
@@ -25,7 +25,7 @@ _TEACHER_SHARE = 0.25
 
 
 def train_fundus(run: Run, teacher: str | None = None) -> None:
-    rows = read_rows(run.data, Kind.FUNDUS, Split.TRAIN)
+    rows = run.rows(Kind.FUNDUS, Split.TRAIN)
     if not any("mask" in row.cells for row in rows):
         raise DicomWorkerError(f"{run.data} has no photograph with split 'train' and a 'mask'")
     if teacher:
@@ -35,7 +35,7 @@ def train_fundus(run: Run, teacher: str | None = None) -> None:
     feds_net = starting_network(FedsNet, run)
     feds_net.provenance |= {"teacher": teacher} if teacher else {}
     fit_segmenter(feds_net, run, rows)
-    calibrate(feds_net, locator, read_rows(run.data, Kind.FUNDUS, Split.VALIDATION))
+    calibrate(feds_net, locator, run.rows(Kind.FUNDUS, Split.VALIDATION))
     feds_net.save(run.out)
 
 

@@ -12,9 +12,10 @@ from rich.console import Console
 from rich.progress import Progress, TextColumn
 from torch import Tensor
 
+from dicom_worker.analysis.records import Kind
 from dicom_worker.analysis.weights import Network
 from dicom_worker.errors import DicomWorkerError
-from dicom_worker.training.datasets import Row
+from dicom_worker.training.datasets import Row, Split, read_rows
 
 _CHECKPOINT_SECONDS = 30
 _WARM_UP_STEPS = 150
@@ -34,6 +35,16 @@ class Run:
     start_from: Path | None = None
     """A folder of weights to fine-tune."""
     learning_rate: float | None = None
+    left_out: frozenset[str] = frozenset()
+    """Names of sets that it must not see, so that they can stand for a new device."""
+
+    def rows(self, kind: Kind, split: Split, fold: int = 0) -> list[Row]:
+        rows = read_rows(self.data, kind, split, fold)
+        if split is Split.TRAIN and (unknown := self.left_out - {row.set_name for row in rows}):
+            raise DicomWorkerError(
+                f"--leave-out: {self.data} has no training rows in a set named {min(unknown)!r}"
+            )
+        return [row for row in rows if row.set_name not in self.left_out]
 
 
 def fit(
@@ -124,8 +135,11 @@ def starting_network(network_type: type[_N], run: Run) -> _N:
     if run.start_from is None:
         return network_type(network_type.spec_type())
     network = network_type.load(run.start_from)
-    before = network.provenance
-    network.provenance = {
-        "earlier_sets": sorted({*before["rows"], *before.get("earlier_sets", ())})
-    }
+    if seen := network.sets_seen & run.left_out:
+        raise DicomWorkerError(
+            f"the weights to fine-tune were trained on {min(seen)!r}, so it cannot be left out; "
+            "train without --fine-tune"
+        )
+    kept = {key: value for key, value in network.provenance.items() if key == "fold"}
+    network.provenance = kept | {"earlier_sets": sorted(network.sets_seen)}
     return network

@@ -13,7 +13,7 @@ from dicom_worker.analysis.records import Kind
 from dicom_worker.errors import DicomWorkerError
 from dicom_worker.training.augment import Dice, blur, sample, unit_grid
 from dicom_worker.training.b_scans import LabelledBScan
-from dicom_worker.training.datasets import Row, Split, balanced_weights, read_rows
+from dicom_worker.training.datasets import Row, Split, balanced_weights
 from dicom_worker.training.loop import Run, fit, starting_network
 
 _SHAPES = ((192, 288), (240, 384), (224, 480))
@@ -26,10 +26,16 @@ _USUAL_DISC_UM = 2000
 
 
 def train_oct(run: Run, fold: int = 0) -> None:
-    rows = [row for row in read_rows(run.data, Kind.OCT, Split.TRAIN, fold) if "lines" in row.cells]
+    rows = [row for row in run.rows(Kind.OCT, Split.TRAIN, fold) if "lines" in row.cells]
     if not rows:
         raise DicomWorkerError(f"{run.data} has no B-scan to train on with 'lines'")
     network = starting_network(Vgg16, run)
+    dealt = network.sets_seen & {row.set_name for row in rows if "split" not in row.cells}
+    if dealt and network.provenance["fold"] != fold:
+        raise DicomWorkerError(
+            f"the weights to fine-tune were trained on fold {fold} of {min(dealt)!r}, so it "
+            f"cannot test them; use --fold {network.provenance['fold']}, or other weights"
+        )
     network.provenance["fold"] = fold
     scans = _Scans(rows, network.spec, run)
 
