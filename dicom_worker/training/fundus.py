@@ -18,7 +18,7 @@ from dicom_worker.training.locator import train_locator
 from dicom_worker.training.loop import Run, fit, starting_network
 from dicom_worker.training.losses import outline_loss
 from dicom_worker.training.model_labels import with_model_labels
-from dicom_worker.training.teacher import Teacher
+from dicom_worker.training.teacher import Committee, Teacher
 
 _TEACHER_SHARE = 0.25
 """A pretrained network needs fewer steps, and with more it learns the graders by heart."""
@@ -45,10 +45,12 @@ def _taught(run: Run, rows: list[Row], backbone: str) -> list[Row]:
     teacher = Teacher(starting_network(FedsNet, lesson).spec, backbone)
     fit_segmenter(teacher, lesson, rows, teacher.parameter_groups())
     if run.start_from:
-        locator = DiscLocator.load(run.start_from).for_inference(run.device)
+        locator = DiscLocator.load(run.start_from)
+        committee = Committee(teacher, FedsNet.load(run.start_from))
     else:
-        locator = train_locator(lesson, rows)
-    return with_model_labels(rows, FundusPipeline(locator, teacher), lesson.out / "model-labels")
+        locator, committee = train_locator(lesson, rows), Committee(teacher)
+    pipeline = FundusPipeline(locator.for_inference(run.device), committee.for_inference(run.device))
+    return with_model_labels(rows, pipeline, lesson.out / "model-labels")
 
 
 def fit_segmenter(

@@ -3,6 +3,8 @@
 It is used in training only: FEDS-Net learns from its outlines, and FEDS-Net alone is shipped.
 """
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 
@@ -14,6 +16,17 @@ _PATCH, _PATCHES = 14, 12
 _BLOCKS = 9
 """Of 12. The last ones say what a picture is of, more than where its parts lie."""
 _BACKBONE_RATE = 6e-5
+
+
+class Committee(Segmenter):
+    """The mean of networks that err in different ways."""
+
+    def __init__(self, *members: Segmenter) -> None:
+        super().__init__(replace(members[0].spec, cup_offset=0))
+        self.members = nn.ModuleList(members)
+
+    def forward(self, crops: Tensor) -> Tensor:
+        return torch.stack([member(crops) for member in self.members]).mean(dim=0)
 
 
 class Teacher(Segmenter):
