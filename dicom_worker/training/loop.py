@@ -56,6 +56,7 @@ def fit(
 ) -> None:
     """Train, or go on from the checkpoint in `run.out`. `batch_loss` draws its own batch."""
     on_gpu = run.device.type == "cuda"
+    has_bfloat16 = on_gpu or bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     torch.backends.cudnn.benchmark = True
     network.place(run.device).train()
     groups = parameter_groups or [{"params": network.parameters()}]
@@ -84,7 +85,7 @@ def fit(
             schedule = min(warm_up, (1 + math.cos(math.pi * done)) / 2)
             for group, peak in zip(optimiser.param_groups, peak_rates, strict=True):
                 group["lr"] = peak * schedule
-            with torch.autocast("cuda", torch.bfloat16, enabled=on_gpu):
+            with torch.autocast(run.device.type, torch.bfloat16, enabled=has_bfloat16):
                 loss = batch_loss()
             optimiser.zero_grad()
             loss.backward()
