@@ -2,6 +2,7 @@ import json
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -10,7 +11,8 @@ from torch import nn
 from dicom_worker.analysis.analyzer import Analyzer
 from dicom_worker.analysis.fundus.feds_net import CropSpec, FedsNet
 from dicom_worker.analysis.model_files import shipped_models
-from dicom_worker.analysis.oct import evidence
+from dicom_worker.analysis.oct.evidence import classify
+from dicom_worker.analysis.oct.grid import to_grid
 from dicom_worker.analysis.oct.phantom import Phantom
 from dicom_worker.analysis.oct.vgg import Vgg16, VggSpec
 from dicom_worker.analysis.records import Photograph
@@ -67,15 +69,30 @@ def test_oct_weights_saved_without_a_head_for_the_ends_depth_still_measure(analy
     )
 
 
-def test_the_gpus_batches_and_half_precision_change_no_cdr(analyzer, monkeypatch):
+@pytest.mark.parametrize("precision", [torch.float16, torch.bfloat16], ids=str)
+def test_16_bits_change_no_cdr(analyzer, monkeypatch, precision):
     frames = radial(replace(EYE, columns=480), lines=4)
     scans = Photograph(pixels=retina()), as_volume(frames)
-    expected = [analyzer.analyze(scan).measurements["vertical_cdr"] for scan in scans]
-    monkeypatch.setitem(evidence._BATCH, "cpu", 3)
-    for network in (analyzer.vgg, analyzer.fundus.locator, analyzer.fundus.feds_net):
-        monkeypatch.setattr(network, "uses_half_precision", True)
-    found = [analyzer.analyze(scan).measurements["vertical_cdr"] for scan in scans]
-    assert found == pytest.approx(expected, abs=0.005)
+
+    def cdrs(dtype):
+        for network in (analyzer.vgg, analyzer.fundus.locator, analyzer.fundus.feds_net):
+            monkeypatch.setattr(network, "precision", dtype)
+        return [analyzer.analyze(scan).measurements["vertical_cdr"] for scan in scans]
+
+    assert cdrs(precision) == pytest.approx(cdrs(torch.float32), abs=0.005)
+
+
+def test_a_gpus_batch_gives_each_scan_what_it_gets_alone(analyzer, monkeypatch):
+    monkeypatch.setattr(analyzer.vgg, "precision", torch.float32)
+    widths = (480, 480, 400, 480)
+    grids = [
+        to_grid(as_scan(replace(EYE, columns=columns, seed=seed)), analyzer.vgg.spec)
+        for seed, columns in enumerate(widths)
+    ]
+    for grid, batched in zip(grids, classify(analyzer.vgg, grids), strict=True):
+        (alone,) = classify(analyzer.vgg, [grid])
+        np.testing.assert_allclose(batched.ilm, alone.ilm, atol=1e-3)
+        np.testing.assert_allclose(batched.opening, alone.opening, atol=1e-2)
 
 
 def test_missing_or_damaged_weights_are_named(tmp_path):

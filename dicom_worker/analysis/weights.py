@@ -31,6 +31,13 @@ def choose_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+def fastest_precision(device: torch.device) -> torch.dtype:
+    """A CPU without instructions for bfloat16 would only imitate it, slowly."""
+    if device.type == "cuda":
+        return torch.float16
+    return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
+
+
 class Network(nn.Module):
     """A module built from one frozen `spec`, which is stored with its weights."""
 
@@ -43,7 +50,7 @@ class Network(nn.Module):
         super().__init__()
         self.spec = spec
         self.provenance: dict[str, Any] = {}
-        self.uses_half_precision = False
+        self.precision = torch.float32
 
     @classmethod
     def path(cls, folder: Path) -> Path:
@@ -89,15 +96,15 @@ class Network(nn.Module):
         for module in list(self.modules()):
             if isinstance(module, Unit):
                 module.fold_batch_norm()
-        self.uses_half_precision = device.type == "cuda"
+        self.precision = fastest_precision(device)
         return self.place(device)
 
     @contextmanager
     def inferring(self) -> Iterator[None]:
-        """Outputs may be in half precision."""
+        """Outputs may have only 16 bits."""
         with (
             torch.inference_mode(),
-            torch.autocast(self.device.type, torch.float16, self.uses_half_precision),
+            torch.autocast(self.device.type, self.precision, self.precision != torch.float32),
         ):
             yield
 

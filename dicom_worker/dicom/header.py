@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from pydicom import Dataset, uid
 from pydicom.charset import convert_encodings
 from pydicom.filereader import read_partial
 from pydicom.multival import MultiValue
+from pydicom.tag import Tag
 
 from dicom_worker.analysis.records import Kind, Laterality
 from dicom_worker.analysis.study import Source
@@ -41,10 +43,13 @@ _PLACEHOLDER_ID = re.compile(
 )
 
 
+_tag = cache(Tag)  # pydicom is slow to look a keyword up, and a cube asks thousands of times
+
+
 def value_of(dataset: Dataset, keyword: str) -> Any:
     """None where the attribute is missing, empty or malformed."""
     try:
-        element = dataset.get_item(keyword) and dataset[keyword]
+        element = dataset.get(_tag(keyword))
         return None if element is None or element.is_empty else element.value
     except Exception:  # pydicom converts lazily, and raises whatever the conversion raised
         return None

@@ -49,7 +49,9 @@ def _taught(run: Run, rows: list[Row], backbone: str) -> list[Row]:
         committee = Committee(teacher, FedsNet.load(run.start_from))
     else:
         locator, committee = train_locator(lesson, rows), Committee(teacher)
-    pipeline = FundusPipeline(locator.for_inference(run.device), committee.for_inference(run.device))
+    pipeline = FundusPipeline(
+        locator.for_inference(run.device), committee.for_inference(run.device)
+    )
     return with_model_labels(rows, pipeline, lesson.out / "model-labels")
 
 

@@ -13,7 +13,7 @@ from rich.progress import Progress, TextColumn
 from torch import Tensor
 
 from dicom_worker.analysis.records import Kind
-from dicom_worker.analysis.weights import Network
+from dicom_worker.analysis.weights import Network, fastest_precision
 from dicom_worker.errors import DicomWorkerError
 from dicom_worker.training.datasets import Row, Split, read_rows
 
@@ -56,7 +56,7 @@ def fit(
 ) -> None:
     """Train, or go on from the checkpoint in `run.out`. `batch_loss` draws its own batch."""
     on_gpu = run.device.type == "cuda"
-    has_bfloat16 = on_gpu or bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    has_16_bits = fastest_precision(run.device) != torch.float32
     torch.backends.cudnn.benchmark = True
     network.place(run.device).train()
     groups = parameter_groups or [{"params": network.parameters()}]
@@ -85,7 +85,7 @@ def fit(
             schedule = min(warm_up, (1 + math.cos(math.pi * done)) / 2)
             for group, peak in zip(optimiser.param_groups, peak_rates, strict=True):
                 group["lr"] = peak * schedule
-            with torch.autocast(run.device.type, torch.bfloat16, enabled=has_bfloat16):
+            with torch.autocast(run.device.type, torch.bfloat16, enabled=has_16_bits):
                 loss = batch_loss()
             optimiser.zero_grad()
             loss.backward()

@@ -1,4 +1,4 @@
-"""Runs the structure tensor and VGG-16 over scans, in batches where that pays."""
+"""Runs the structure tensor and VGG-16 over scans, in batches."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,8 +11,7 @@ from dicom_worker.analysis.arrays import Floats, Pixels
 from dicom_worker.analysis.oct import structure_tensor
 from dicom_worker.analysis.oct.vgg import ILM, RPE, Vgg16
 
-_BATCH = {"cuda": 32, "cpu": 1}
-"""On a CPU one scan's features fit the cache, and a batch's do not."""
+_BATCH = 32
 
 
 @dataclass(frozen=True)
@@ -34,8 +33,7 @@ def classify(
     candidates: Callable[[Tensor], Tensor] = structure_tensor.candidates,
 ) -> list[Evidence]:
     evidence: list[Evidence] = []
-    size = _BATCH[network.device.type]
-    for _, alike in groupby(range(len(grids)), lambda n: (n // size, grids[n].shape)):
+    for _, alike in groupby(range(len(grids)), lambda n: (n // _BATCH, grids[n].shape)):
         scans = torch.cat([network.as_batch(grids[n]) for n in alike])
         chosen = candidates(scans).flatten().nonzero()[:, 0]
         with network.inferring():

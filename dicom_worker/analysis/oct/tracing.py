@@ -1,10 +1,13 @@
 """From a B-scan to its ILM, its RPE and the RPE's two ends."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 
 import cv2
 import numpy as np
+import torch
 from scipy import ndimage
 from scipy.special import expit, softmax
 
@@ -42,9 +45,24 @@ class Layers:
 
 
 def trace_layers(network: Vgg16, scans: Sequence[BScan]) -> list[Layers]:
-    grids = [to_grid(scan, network.spec) for scan in scans]
-    evidence = classify(network, grids)
-    return [trace(found, scan) for found, scan in zip(evidence, scans, strict=True)]
+    def trace_batch(batch: Sequence[BScan]) -> list[Layers]:
+        evidence = classify(network, [to_grid(scan, network.spec) for scan in batch])
+        return [trace(found, scan) for found, scan in zip(evidence, batch, strict=True)]
+
+    if network.device.type == "cuda" or len(scans) == 1:
+        return trace_batch(scans)
+    return [layers for (layers,) in _cores().map(trace_batch, zip(scans, strict=True))]
+
+
+@cache
+def _cores() -> ThreadPoolExecutor:
+    """A frame to each core is faster than all cores to each frame."""
+    return ThreadPoolExecutor(torch.get_num_threads(), "frames", _keep_to_one_core)
+
+
+def _keep_to_one_core() -> None:
+    torch.get_num_threads()  # a thread's first call takes the process's count, undoing the next
+    torch.set_num_threads(1)
 
 
 def trace(evidence: Evidence, scan: BScan) -> Layers:
