@@ -13,9 +13,10 @@ from dicom_worker.jobs.analysis_process import AnalysisProcess, InterruptedAnaly
 from dicom_worker.jobs.broker import COMPOSE
 from dicom_worker.jobs.context import Context
 from dicom_worker.store.counters import count
-from dicom_worker.store.leases import Lease, start_over
+from dicom_worker.store.leases import Lease
 from dicom_worker.store.results import save_result
-from dicom_worker.store.tables import Scan, Study, now
+from dicom_worker.store.settling import schedule_report
+from dicom_worker.store.tables import Scan, Study
 
 log = logging.getLogger(__name__)
 
@@ -48,10 +49,10 @@ def analyse(context: Context, process: AnalysisProcess, lease: Lease) -> None:
         study = session.get_one(Study, scan.study_id, with_for_update=True)
         lease.finish(session, error)
         save_result(session, scan.id, examined)
-        start_over(study, study.quiet_at)
+        is_due = schedule_report(session, study)
         _count(session, scan, examined.result, time.monotonic() - started)
     log.info("scan %d of study %d: %s", scan.id, study.id, examined.result.status)
-    if study.quiet_at <= now():
+    if is_due:
         context.waker.wake(COMPOSE, study.id)
 
 

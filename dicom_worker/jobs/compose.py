@@ -4,11 +4,9 @@ import hashlib
 import json
 import logging
 import time
-from datetime import datetime, timedelta
 
 from imagecodecs import zlibng_encode
-from sqlalchemy import exists, func, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy import select, update
 
 from dicom_worker.analysis.study import Headline, Source, StudyFindings
 from dicom_worker.dicom.derived import Revision, to_bytes
@@ -19,22 +17,19 @@ from dicom_worker.settings import Form
 from dicom_worker.store.counters import count
 from dicom_worker.store.findings import findings_of
 from dicom_worker.store.leases import Lease
+from dicom_worker.store.settling import busy_until
 from dicom_worker.store.tables import (
     Delivery,
     Report,
     ReportObject,
     Scan,
-    Sender,
     StoredResult,
     Study,
-    now,
 )
 
 log = logging.getLogger(__name__)
 
 MAX_ATTEMPTS = 6
-_LOOK_AGAIN = timedelta(seconds=30)
-"""A fallback: a scan that ends, or a sender that hangs up, makes the study due at once."""
 
 
 def compose(context: Context, lease: Lease) -> None:
@@ -46,7 +41,7 @@ def compose(context: Context, lease: Lease) -> None:
         return
     with database.read() as session:
         study = session.get_one(Study, lease.id)
-        not_before = _busy_until(session, study)
+        not_before = busy_until(session, study)
         if not_before is None:
             findings = findings_of(session, study, settings.thresholds)
             report = _new_report(context, study, findings)
@@ -71,16 +66,6 @@ def compose(context: Context, lease: Lease) -> None:
     for each in report.objects:
         for delivery in each.deliveries:
             context.waker.wake(delivery_queue(delivery.destination), delivery.id)
-
-
-def _busy_until(session: Session, study: Study) -> datetime | None:
-    if session.scalar(select(exists().where(Scan.study_id == study.id, Scan.due_at.is_not(None)))):
-        return now() + _LOOK_AGAIN
-    sending_until = session.scalar(
-        select(func.max(Sender.until)).where(Sender.study_id == study.id)
-    )
-    until = max(study.quiet_at, sending_until or study.quiet_at)
-    return until if until > now() else None
 
 
 def _new_report(context: Context, study: Study, findings: StudyFindings) -> Report | None:

@@ -15,6 +15,7 @@ from dicom_worker.network.listener import Arrival
 from dicom_worker.store.counters import count
 from dicom_worker.store.database import upsert
 from dicom_worker.store.leases import start_over
+from dicom_worker.store.settling import schedule_report
 from dicom_worker.store.tables import Fetch, Instance, Scan, Sender, State, Study, now
 from dicom_worker.text import searchable
 
@@ -70,7 +71,7 @@ class Intake:
             session.execute(delete(Sender).filter_by(connection=connection, study_id=study_id))
             if study is None or study.due_at is None:
                 return
-            start_over(study, study.quiet_at)
+            is_due = schedule_report(session, study)
             gathering = update(Scan).filter_by(study_id=study_id, state=State.WAITING, attempts=0)
             gathered = gathering.where(Scan.gather_key.is_not(None)).values(due_at=study.quiet_at)
             released = session.execute(gathered.returning(Scan.id, Scan.is_backfill))
@@ -78,6 +79,7 @@ class Intake:
         if study.quiet_at <= now():
             for scan_id in scan_ids:
                 self._waker.wake(ANALYSE, scan_id)
+        if is_due:
             self._waker.wake(COMPOSE, study_id)
 
     def _record(self, arrival: Arrival, header: Header, file: str) -> Scan | None:
