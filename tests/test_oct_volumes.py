@@ -41,15 +41,8 @@ PATTERNS = {
 def assert_true_to(eye, result):
     assert result.status is Status.MEASURED, result.reason
     for name, value in truth(eye).items():
-        tolerance = (
-            {"abs": 0.03}
-            if name.endswith("cdr")
-            else {
-                "rel": {"cup_volume_mm3": 0.1, "rim_area_mm2": 0.08, "bmo_mrw_um": 0.08}.get(
-                    name, 0.05
-                )
-            }
-        )
+        share = 0.1 if name == "cup_volume_mm3" else 0.05
+        tolerance = {"abs": 0.03} if name.endswith("cdr") else {"rel": share}
         assert result.measurements[name] == pytest.approx(value, **tolerance), name
 
 

@@ -16,6 +16,7 @@ _DEPTH_MM, _WIDTH_MM = (0.6, 13), (1.5, 26)
 _DISC_UM = (800, 5000)
 _CLEAR_RETINA = 0.25
 _CERTAIN_DISC = 0.8
+_MOST_MARGIN_DOUBT_UM = 300
 _HIGH_DISC_UM, _BULGE_UM, _BESIDE_DISC_UM = 550, 200, 900
 _AT_THE_TOP_UM = 15
 
@@ -44,6 +45,11 @@ class TracedScan:
             raise UngradableError(CUT_DISC)
         if not layers.ends_are_seen:
             raise UngradableError("the disc's margin cannot be made out; scan again")
+        if layers.margin_doubt * scan.lateral_um > _MOST_MARGIN_DOUBT_UM:
+            raise UngradableError(
+                "the end of the RPE is in doubt, as it often is in myopia or atrophy; "
+                "have a clinician look at the disc"
+            )
         section = Section.of(layers.ilm, layers.disc_margins, scan.axial_um, scan.lateral_um)
         if not section.in_disc.any():
             raise UngradableError(NO_RETINA)

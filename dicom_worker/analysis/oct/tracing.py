@@ -42,6 +42,8 @@ class Layers:
     disc_certainty: float
     ends_are_seen: bool
     """The RPE is seen close to both sides of the opening, and not only guessed up to it."""
+    margin_doubt: float
+    """How many of the scan's columns are expected to lie on the wrong side of the disc's margin."""
 
 
 def trace_layers(network: Vgg16, scans: Sequence[BScan]) -> list[Layers]:
@@ -93,6 +95,7 @@ def trace(evidence: Evidence, scan: BScan) -> Layers:
     rpe = tuple(rescale_points(piece, scale) for piece in pieces if len(piece) >= _FEWEST_COLUMNS)
     return Layers(
         ends_are_seen=all((along(each, evidence.rpe) > _SEEN).any() for each in beside_the_opening),
+        margin_doubt=float(expit(-np.abs(evidence.opening)).sum()) * scale[0],
         ilm=rescale_points(ilm, scale),
         rpe=rpe,
         disc_margins=np.array([rpe[0][-1], rpe[1][0]]) if len(rpe) == 2 else None,
