@@ -158,3 +158,11 @@ def test_real_radials_agree_with_their_neighbours_and_lie_on_the_disc(analyzer, 
     assert geometry.centre_of(np.array(result.outlines["disc"])) == pytest.approx(
         lines.mean(axis=(0, 1)), abs=25
     )
+    # In infrared the rim is dark, and the retina around it light.
+    localiser, disc = read_image(folder / "localiser.jpg"), np.array(result.outlines["disc"])
+    centre = geometry.centre_of(disc)
+    inside, outside = (
+        localiser[tuple((centre + share * (disc - centre)).round().astype(int).T[::-1])]
+        for share in (0.9, 1.15)
+    )
+    assert (inside < outside).mean() > 0.85
