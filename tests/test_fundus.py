@@ -85,6 +85,7 @@ def flat_discs():
         pytest.param(lambda: cv2.GaussianBlur(retina(), (0, 0), 10), "", id="blurred"),
         pytest.param(lambda: retina()[:, 300:], "no optic disc", id="no disc"),
         pytest.param(lambda: retina()[:, 115:], "cut by the edge", id="cut"),
+        pytest.param(lambda: retina()[:, DISC[0] :], "cut by the edge", id="cut in half"),
         pytest.param(lambda: resize(retina(), 200, 200), "pixels wide", id="tiny"),
         pytest.param(flat_discs, "", id="a drawing"),
         pytest.param(lambda: np.hstack([retina()[:, ::-1], retina()]), "", id="two eyes"),

@@ -68,7 +68,19 @@ class Crops:
         towards_edge, _ = rotate(x, y, dice.uniform(-math.pi, math.pi))
         edge = dice.uniform(0.72, 1.1) + 9 * dice.chance(0.85) - 0.05 * (x**2 + y**2)
         lit = ((edge - towards_edge) * 25).clamp(0, 1).maximum(warped[:, 3:4])
-        return as_another_camera(warped[:, :3] * lit, dice), warped[:, 3:], self.known[chosen]
+        images = _with_some_discs_cut(warped[:, :3] * lit, dice)
+        return as_another_camera(images, dice), warped[:, 3:], self.known[chosen]
+
+
+def _with_some_discs_cut(images: Tensor, dice: Dice) -> Tensor:
+    """Their labels stay whole, so an outline runs on past the edge, where it gives the cut away."""
+    x, y = unit_grid(images.shape[2], images.shape[3], dice.device)
+    angle = (dice.uniform(0, 4).floor() + dice.chance(0.4) * dice.uniform(0, 1)) * math.pi / 2
+    edge = dice.uniform(-0.1, 0.6) + 9 * dice.chance(0.9)
+    beyond = (x * angle.cos() + y * angle.sin() - edge).clamp(min=0)
+    # A crop repeats the image's last pixels; beyond the camera's field they are black.
+    repeated = sample(images, x - beyond * angle.cos(), y - beyond * angle.sin(), "border")
+    return repeated * (1 - dice.chance(0.5) * (beyond * 40).clamp(max=1))
 
 
 def _away_from(

@@ -25,12 +25,17 @@ _REFRAME_BEYOND = 0.15
 """In disc diameters. A disc this far from where it was expected is cropped again."""
 _DISAGREEMENT = 1.8
 _ROUND = 0.8
+_LEAST_IN_FIELD, _LEAST_SIGHTED_IN_FIELD = 0.97, 0.9
+"""Of FEDS-Net's outline, a little widened, and of the locator's rougher circle."""
 _MOST_DOUBT = 0.25
 _DOUBT_LOGIT = 1.5
 _LEAST_DOUBT = 0.03
 _S = TypeVar("_S", bound=Segmenter, covariant=True)
 
 NO_DISC = "no optic disc was found; take the photograph again with the disc in view"
+_CUT_DISC = (
+    "the optic disc is cut by the edge of the photograph; take it again, centred on the disc"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,7 +126,12 @@ class FundusPipeline(Generic[_S]):
             raise UnsupportedError(
                 "the image is not a photograph of the retina (a B-scan needs its spacing)"
             )
-        found = [s for disc in sighting.discs[:3] if (s := self.segment_at(pixels, disc))]
+        confirmed = {disc: s for disc in sighting.discs[:3] if (s := self.segment_at(pixels, disc))}
+        # FEDS-Net may draw a small whole disc inside half of one, so the locator is asked too.
+        for sighted in [*confirmed, *sighting.discs][:1]:
+            if _share_in_field(pixels, sighted, sighted.outline) < _LEAST_SIGHTED_IN_FIELD:
+                raise UngradableError(_CUT_DISC)
+        found = list(confirmed.values())
         if not found:
             raise UngradableError(NO_DISC)
         first = found[0].circle
@@ -176,12 +186,13 @@ def _check_whole(pixels: Pixels, found: Segmentation, disc: Points) -> None:
             f"the optic disc is only {circle.diameter:.0f} pixels wide; export a larger image"
         )
     centre = np.array([circle.x, circle.y])
-    x, y = (centre + 1.08 * (disc - centre)).round().astype(int).T
+    if _share_in_field(pixels, circle, centre + 1.08 * (disc - centre)) < _LEAST_IN_FIELD:
+        raise UngradableError(_CUT_DISC)
+
+
+def _share_in_field(pixels: Pixels, disc: Circle, outline: Points) -> float:
+    x, y = outline.round().astype(int).T
     on_image = (x >= 0) & (y >= 0) & (x < pixels.shape[1]) & (y < pixels.shape[0])
     around = pixels[y[on_image], x[on_image]].max(axis=1)
-    in_field = around > 0.12 * np.median(found.crop[found.disc].max(axis=1))
-    if in_field.sum() < 0.97 * len(disc):
-        raise UngradableError(
-            "the optic disc is cut by the edge of the photograph; take it again, "
-            "centred on the disc"
-        )
+    brightness = np.median(Window.around(disc, 0.8).cut(pixels, 16).max(axis=2))
+    return float((around > 0.12 * brightness).sum() / len(outline))

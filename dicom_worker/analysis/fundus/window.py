@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from dicom_worker.analysis.arrays import Mask, Pixels, Points, rescale_points, resize
+from dicom_worker.analysis.geometry import clock_directions
 
 
 def is_lit(brightness: Pixels) -> Mask:
@@ -28,6 +29,10 @@ class Circle:
         return cls(
             x=moments["m10"] / area, y=moments["m01"] / area, diameter=2 * (area / np.pi) ** 0.5
         )
+
+    @property
+    def outline(self) -> Points:
+        return np.asarray((self.x, self.y) + self.diameter / 2 * clock_directions(72))
 
     def distance(self, other: Self) -> float:
         return float(np.hypot(self.x - other.x, self.y - other.y))
