@@ -6,7 +6,7 @@ import importlib
 from dicom_worker.logs import silence_dicom_libraries
 
 USUAL = ("analysis", "service", "intake", "scale")
-ON_REQUEST = ("faults", "soak", "ablation", "gpu")
+ON_REQUEST = ("faults", "soak", "ablation", "spoilt", "gpu")
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument(

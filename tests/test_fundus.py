@@ -63,8 +63,8 @@ def test_framing_and_size_hardly_move_the_cdr(analyzer, change):
     )
 
 
-def with_glare():
-    spot = cv2.circle(np.zeros((900, 900), np.float32), DISC, 70, 400, -1)
+def with_glare(radius=70):
+    spot = cv2.circle(np.zeros((900, 900), np.float32), DISC, radius, 400, -1)
     return (retina() + cv2.GaussianBlur(spot, (0, 0), 15)[..., None]).clip(0, 255).astype(np.uint8)
 
 
@@ -82,6 +82,8 @@ def flat_discs():
         pytest.param(lambda: retina() // 14, "too dark", id="dark"),
         pytest.param(lambda: np.full_like(retina(), 255), "glare", id="white"),
         pytest.param(with_glare, "", id="glare on the disc"),
+        pytest.param(lambda: with_glare(20), "glare", id="a reflection that looks like a cup"),
+        pytest.param(lambda: cv2.convertScaleAbs(retina(), alpha=1.7), "glare", id="overexposed"),
         pytest.param(lambda: cv2.GaussianBlur(retina(), (0, 0), 10), "", id="blurred"),
         pytest.param(lambda: retina()[:, 300:], "no optic disc", id="no disc"),
         pytest.param(lambda: retina()[:, 115:], "cut by the edge", id="cut"),

@@ -84,3 +84,16 @@ def as_another_camera(images: Tensor, dice: Dice) -> Tensor:
     noise = (torch.randn_like(images) + blotches) * dice.log_uniform(0.01, 0.16) * strength
     noise = noise * images[:, 1:2].std(dim=(2, 3), keepdim=True).clamp(max=0.12)
     return ((images + noise).clamp(0, 1) * 255).round() / 255
+
+
+def with_flare_and_shadow(images: Tensor, dice: Dice) -> Tensor:
+    x, y = unit_grid(images.shape[2], images.shape[3], dice.device)
+
+    def spot(smallest: float, largest: float) -> Tensor:
+        reach = torch.hypot(x - dice.uniform(-1, 1), y - dice.uniform(-1, 1))
+        return (-((reach / dice.log_uniform(smallest, largest)) ** dice.uniform(2, 6))).exp()
+
+    peak = images.amax(dim=(1, 2, 3), keepdim=True)
+    images = images * (1 - dice.chance(0.3) * dice.uniform(0.3, 0.85) * spot(0.3, 0.9))
+    flare = dice.chance(0.35) * dice.uniform(0.2, 0.8) * spot(0.04, 0.5)
+    return images + flare * peak * dice.uniform(0.6, 1, 3)

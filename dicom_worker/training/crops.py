@@ -9,7 +9,14 @@ from torch import Tensor
 
 from dicom_worker.analysis.fundus.feds_net import CropSpec
 from dicom_worker.analysis.fundus.window import Circle, Window
-from dicom_worker.training.augment import Dice, as_another_camera, rotate, sample, unit_grid
+from dicom_worker.training.augment import (
+    Dice,
+    as_another_camera,
+    rotate,
+    sample,
+    unit_grid,
+    with_flare_and_shadow,
+)
 from dicom_worker.training.datasets import Row, balanced_weights
 from dicom_worker.training.loop import Run
 from dicom_worker.training.photographs import LabelledPhotograph, read_photographs, stack_on
@@ -68,7 +75,9 @@ class Crops:
         towards_edge, _ = rotate(x, y, dice.uniform(-math.pi, math.pi))
         edge = dice.uniform(0.72, 1.1) + 9 * dice.chance(0.85) - 0.05 * (x**2 + y**2)
         lit = ((edge - towards_edge) * 25).clamp(0, 1).maximum(warped[:, 3:4])
-        images = _with_some_discs_cut(warped[:, :3] * lit, dice)
+        # A reflection off the lens is pale too, but it is no cup.
+        images = warped[:, :3].lerp(with_flare_and_shadow(warped[:, :3], dice), dice.chance(0.5))
+        images = _with_some_discs_cut(images * lit, dice)
         return as_another_camera(images, dice), warped[:, 3:], self.known[chosen]
 
 

@@ -10,7 +10,14 @@ from torch.nn import functional
 
 from dicom_worker.analysis.fundus.locator import DiscLocator
 from dicom_worker.analysis.fundus.window import Circle, Window
-from dicom_worker.training.augment import Dice, as_another_camera, rotate, sample, unit_grid
+from dicom_worker.training.augment import (
+    Dice,
+    as_another_camera,
+    rotate,
+    sample,
+    unit_grid,
+    with_flare_and_shadow,
+)
 from dicom_worker.training.datasets import Row, balanced_weights
 from dicom_worker.training.distractors import distractors
 from dicom_worker.training.loop import Run, fit, starting_network
@@ -86,18 +93,7 @@ class _Frames:
         discs = discs * (1 - hide)
 
         lit = (images.amax(dim=1, keepdim=True) * 25 - 0.5).clamp(0, 1)
-        images = as_another_camera(_with_flare_and_shadow(images, across, down, dice), dice)
+        images = as_another_camera(with_flare_and_shadow(images, dice), dice)
         aperture = torch.hypot(across, down) < dice.uniform(0.95, 1.15) + 2 * dice.chance(0.65)
         aperture = aperture & (down.abs() < dice.uniform(0.65, 1) + dice.chance(0.7))
         return images * lit * aperture, discs * aperture, known[:, :, 0, 0], is_retina.flatten()
-
-
-def _with_flare_and_shadow(images: Tensor, x: Tensor, y: Tensor, dice: Dice) -> Tensor:
-    def spot(smallest: float, largest: float) -> Tensor:
-        reach = torch.hypot(x - dice.uniform(-1, 1), y - dice.uniform(-1, 1))
-        return (-((reach / dice.log_uniform(smallest, largest)) ** dice.uniform(2, 6))).exp()
-
-    peak = images.amax(dim=(1, 2, 3), keepdim=True)
-    images = images * (1 - dice.chance(0.3) * dice.uniform(0.3, 0.85) * spot(0.3, 0.9))
-    flare = dice.chance(0.35) * dice.uniform(0.2, 0.8) * spot(0.04, 0.5)
-    return images + flare * peak * dice.uniform(0.6, 1, 3)

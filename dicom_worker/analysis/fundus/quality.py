@@ -8,7 +8,8 @@ from dicom_worker.errors import UngradableError, UnsupportedError
 
 _BLACK = 12
 _DARK_DISC = 28
-_GLARE_SHARE = 0.6
+_MOST_CLIPPED, _MOST_WHITE = 0.3, 0.04
+"""Shares of the disc with red and green at their limit, and blue too. Either looks like cup."""
 _BLURRED, _SHARP = 0.016, 0.16
 TOO_DARK = "the photograph is too dark; raise the flash, or wait for the pupil to widen"
 GLARE = "glare hides the optic disc; lower the flash, clean the lens and realign the camera"
@@ -53,7 +54,11 @@ def quality_score(crop: Pixels, disc: Mask) -> int:
     on_disc = crop[disc]
     if np.median(on_disc.max(axis=1)) < _DARK_DISC:
         raise UngradableError(TOO_DARK)
-    if (on_disc[:, :2].min(axis=1) >= 250).mean() > _GLARE_SHARE:
+    clipped = on_disc >= 250
+    if (
+        clipped[:, :2].all(axis=1).mean() > _MOST_CLIPPED
+        or clipped.all(axis=1).mean() > _MOST_WHITE
+    ):
         raise UngradableError(GLARE)
     contrast = vessel_contrast(crop, disc)
     if contrast < _BLURRED:
