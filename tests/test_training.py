@@ -154,6 +154,15 @@ def test_a_teacher_is_trained_first_and_named_in_the_weights(folder, tmp_path):
     assert FedsNet.load(out).provenance["teacher"] == str(backbone)
 
 
+def test_weights_can_teach_themselves_from_photographs_without_outlines(folder, tmp_path):
+    eye, mask = (folder / "camera" / f"{name}.png" for name in ("eye", "mask"))
+    rows = [{"image": eye, "mask": each, "split": "train", "subject": 0} for each in (mask, "")]
+    write_index(tmp_path, rows)
+    options = "--fine-tune", "--steps", 2, "--batch-size", 2, "--out", tmp_path / "out"
+    cli("train", "fundus", tmp_path, "--teacher", "self", *options)
+    assert FedsNet.load(tmp_path / "out").provenance["model_labelled"] == 1
+
+
 def test_model_labels_lean_to_the_grade_or_diagnosis_and_leave_experts_work(
     analyzer, folder, tmp_path
 ):

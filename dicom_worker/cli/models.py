@@ -61,7 +61,8 @@ def train(
     teacher: Annotated[
         str | None,
         typer.Option(
-            metavar="MODEL", help="Fundus: a DINOv2 model, such as facebook/dinov2-small."
+            metavar="MODEL",
+            help="Fundus: a DINOv2 model, such as facebook/dinov2-small; or `self`.",
         ),
     ] = None,
 ) -> None:

@@ -20,6 +20,7 @@ from dicom_worker.training.losses import outline_loss
 from dicom_worker.training.model_labels import with_model_labels
 from dicom_worker.training.teacher import Committee, Teacher
 
+_ITSELF = "self"
 _TEACHER_SHARE = 0.25
 """A pretrained network needs fewer steps, and with more it learns the graders by heart."""
 
@@ -40,18 +41,22 @@ def train_fundus(run: Run, teacher: str | None = None) -> None:
 
 
 def _taught(run: Run, rows: list[Row], backbone: str) -> list[Row]:
+    if backbone == _ITSELF and not run.start_from:
+        raise DicomWorkerError(f"--teacher {_ITSELF} needs --fine-tune, for weights to learn from")
     steps = max(round(run.steps * _TEACHER_SHARE), 1)
     lesson = replace(run, out=run.out / "teacher", steps=steps, start_from=None, learning_rate=None)
-    teacher = Teacher(starting_network(FedsNet, lesson).spec, backbone)
-    fit_segmenter(teacher, lesson, rows, teacher.parameter_groups())
+    members: list[Segmenter] = []
+    if backbone != _ITSELF:
+        teacher = Teacher(starting_network(FedsNet, lesson).spec, backbone)
+        fit_segmenter(teacher, lesson, rows, teacher.parameter_groups())
+        members.append(teacher)
     if run.start_from:
         locator = DiscLocator.load(run.start_from)
-        committee = Committee(teacher, FedsNet.load(run.start_from))
+        members.append(FedsNet.load(run.start_from))
     else:
-        locator, committee = train_locator(lesson, rows), Committee(teacher)
-    pipeline = FundusPipeline(
-        locator.for_inference(run.device), committee.for_inference(run.device)
-    )
+        locator = train_locator(lesson, rows)
+    committee = Committee(*members).for_inference(run.device)
+    pipeline = FundusPipeline(locator.for_inference(run.device), committee)
     return with_model_labels(rows, pipeline, lesson.out / "model-labels")
 
 
