@@ -33,7 +33,7 @@ def held_out(data, analyzer):
 def test_layers_of_subjects_left_out_of_training_lie_on_the_experts(analyzer, held_out):
     scans = [LabelledBScan.read(row) for row in held_out]
     scores = [b_scan_scores(labelled, analyzer.analyze(labelled.scan)) for labelled in scans]
-    assert np.mean([each["ilm_error_px"] for each in scores]) <= 3.2
+    assert np.mean([each["ilm_error_px"] for each in scores]) <= 3
     assert np.mean([each["rpe_error_px"] for each in scores]) <= 3
     assert np.mean([each["cdr_error"] for each in scores]) <= 0.05
 

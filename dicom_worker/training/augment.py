@@ -86,14 +86,15 @@ def as_another_camera(images: Tensor, dice: Dice) -> Tensor:
     return ((images + noise).clamp(0, 1) * 255).round() / 255
 
 
-def with_flare_and_shadow(images: Tensor, dice: Dice) -> Tensor:
+def spot(images: Tensor, dice: Dice, smallest: float, largest: float, within: float = 1) -> Tensor:
+    """From 1 at its middle to 0. Its radius and place are in halves of the image's side."""
     x, y = unit_grid(images.shape[2], images.shape[3], dice.device)
+    reach = torch.hypot(x - dice.uniform(-within, within), y - dice.uniform(-within, within))
+    return (-((reach / dice.log_uniform(smallest, largest)) ** dice.uniform(2, 6))).exp()
 
-    def spot(smallest: float, largest: float) -> Tensor:
-        reach = torch.hypot(x - dice.uniform(-1, 1), y - dice.uniform(-1, 1))
-        return (-((reach / dice.log_uniform(smallest, largest)) ** dice.uniform(2, 6))).exp()
 
+def with_flare_and_shadow(images: Tensor, dice: Dice) -> Tensor:
     peak = images.amax(dim=(1, 2, 3), keepdim=True)
-    images = images * (1 - dice.chance(0.3) * dice.uniform(0.3, 0.85) * spot(0.3, 0.9))
-    flare = dice.chance(0.35) * dice.uniform(0.2, 0.8) * spot(0.04, 0.5)
-    return images + flare * peak * dice.uniform(0.6, 1, 3)
+    shadow = dice.chance(0.3) * dice.uniform(0.3, 0.85) * spot(images, dice, 0.3, 0.9)
+    flare = dice.chance(0.35) * dice.uniform(0.2, 0.8) * spot(images, dice, 0.04, 0.5)
+    return images * (1 - shadow) + flare * peak * dice.uniform(0.6, 1, 3)

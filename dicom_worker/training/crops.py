@@ -14,6 +14,7 @@ from dicom_worker.training.augment import (
     as_another_camera,
     rotate,
     sample,
+    spot,
     unit_grid,
     with_flare_and_shadow,
 )
@@ -75,8 +76,11 @@ class Crops:
         towards_edge, _ = rotate(x, y, dice.uniform(-math.pi, math.pi))
         edge = dice.uniform(0.72, 1.1) + 9 * dice.chance(0.85) - 0.05 * (x**2 + y**2)
         lit = ((edge - towards_edge) * 25).clamp(0, 1).maximum(warped[:, 3:4])
-        # A reflection off the lens is pale too, but it is no cup.
         images = warped[:, :3].lerp(with_flare_and_shadow(warped[:, :3], dice), dice.chance(0.5))
+        # A reflection off the lens is pale too, but it is no cup.
+        reflection = dice.chance(0.25) * spot(images, dice, 0.08, 0.32, within=0.5)
+        images = images + reflection * dice.uniform(0.08, 0.4) * dice.uniform(0.8, 1, 3)
+        images = images.clamp(max=1)
         images = _with_some_discs_cut(images * lit, dice)
         return as_another_camera(images, dice), warped[:, 3:], self.known[chosen]
 
