@@ -10,7 +10,7 @@ from dicom_worker.analysis.records import Flag, Kind
 class Thresholds:
     """docs/accuracy.md gives the sensitivity and specificity of each default."""
 
-    fundus_cdr: float = 0.65
+    fundus_cdr: float = 0.6
     oct_cdr: float = 0.6
     oct_plane_um: int = 0
     """0, the level of the RPE's ends, or 150, the OCT paper's plane."""
