@@ -16,9 +16,9 @@ _WIDTH = 800
 _ONE_ROW_IN = 6
 
 
-def main(split: Split = Split.TEST) -> None:
+def main() -> None:
     analyzer, shifts = Analyzer(), defaultdict(list)
-    rows = read_rows(labelled_images(), Kind.FUNDUS, split)
+    rows = read_rows(labelled_images(), Kind.FUNDUS, Split.TEST)
     for row in [row for row in rows if row.set_name != "refuge"][::_ONE_ROW_IN]:  # whole fields
         image = row.image()
         image = resize(image, image.shape[0] * _WIDTH // image.shape[1], _WIDTH)
