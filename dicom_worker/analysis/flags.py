@@ -28,13 +28,17 @@ def flagging_ratio(kind: Kind, measurements: Mapping[str, float], plane_um: int)
     return f"{key}_at_rpe_level", f"{words} at the level of the RPE ends"
 
 
+def reaches(ratio: float, threshold: float) -> bool:
+    """Judged as it is shown, so that no report says "0.65 is below 0.65"."""
+    return round(ratio, 2) >= threshold
+
+
 def decide(
     kind: Kind, measurements: Mapping[str, float], thresholds: Thresholds
 ) -> tuple[Flag, tuple[str, ...]]:
     key, words = flagging_ratio(kind, measurements, thresholds.oct_plane_um)
     threshold = thresholds.fundus_cdr if kind is Kind.FUNDUS else thresholds.oct_cdr
-    # Judged as it is shown, so that no report says "0.65 is below 0.65".
-    value = round(measurements[key], 2)
-    if value >= threshold:
+    value = measurements[key]
+    if reaches(value, threshold):
         return Flag.GLAUCOMA_SUSPECT, (f"{words} {value:.2f} is at least {threshold:g}",)
     return Flag.NOT_FLAGGED, (f"{words} {value:.2f} is below {threshold:g}",)

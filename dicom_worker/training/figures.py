@@ -7,6 +7,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from dicom_worker.analysis.arrays import Floats
+from dicom_worker.analysis.flags import reaches
 from dicom_worker.analysis.records import Flag, Result
 from dicom_worker.training.datasets import Row
 
@@ -70,7 +71,7 @@ def figures_of(cases: Sequence[Case]) -> Iterator[Figure]:
 
 
 def _is_flagged(case: Case, threshold: float) -> bool | None:
-    return None if np.isnan(case.flagging_cdr) else round(case.flagging_cdr, 2) >= threshold
+    return None if np.isnan(case.flagging_cdr) else reaches(case.flagging_cdr, threshold)
 
 
 def _best_threshold(cases: Sequence[Case]) -> float:
