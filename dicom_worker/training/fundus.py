@@ -47,7 +47,8 @@ def _taught(run: Run, rows: list[Row], backbone: str) -> list[Row]:
     lesson = replace(run, out=run.out / "teacher", steps=steps, start_from=None, learning_rate=None)
     members: list[Segmenter] = []
     if backbone != _ITSELF:
-        teacher = Teacher(starting_network(FedsNet, lesson).spec, backbone)
+        torch.manual_seed(run.seed)
+        teacher = Teacher(backbone)
         fit_segmenter(teacher, lesson, rows, teacher.parameter_groups())
         members.append(teacher)
     if run.start_from:

@@ -7,26 +7,35 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from dicom_worker.analysis.fundus.feds_net import CropSpec, Segmenter, disc_and_cup
 from dicom_worker.analysis.layers import conv, down, standardise, stretch
 from dicom_worker.errors import DicomWorkerError
 
-_PATCH, _PATCHES = 14, 12
+_PATCH, _PATCHES = 14, 16
 _BLOCKS = 9
 """Of 12. The last ones say what a picture is of, more than where its parts lie."""
 _BACKBONE_RATE = 6e-5
 
 
 class Committee(Segmenter):
-    """The mean of networks that err in different ways."""
+    """The mean of networks that err in different ways, on the first one's size of crop."""
 
     def __init__(self, *members: Segmenter) -> None:
         super().__init__(replace(members[0].spec, cup_offset=0))
         self.members = nn.ModuleList(members)
 
     def forward(self, crops: Tensor) -> Tensor:
-        return torch.stack([member(crops) for member in self.members]).mean(dim=0)
+        votes = [
+            member(
+                functional.interpolate(
+                    crops, member.spec.input_size, mode="bilinear", antialias=True
+                )
+            )
+            for member in self.members
+        ]
+        return torch.stack([stretch(vote, crops.shape[2:]) for vote in votes]).mean(dim=0)
 
 
 class Teacher(Segmenter):
@@ -34,8 +43,8 @@ class Teacher(Segmenter):
 
     name = "teacher"
 
-    def __init__(self, spec: CropSpec, backbone: str) -> None:
-        super().__init__(spec)
+    def __init__(self, backbone: str) -> None:
+        super().__init__(CropSpec(input_size=_PATCH * _PATCHES))
         try:
             from transformers import Dinov2Model
         except ImportError as error:
@@ -55,9 +64,7 @@ class Teacher(Segmenter):
 
     def forward(self, crops: Tensor) -> Tensor:
         crops = standardise(crops)
-        states = self.backbone(
-            stretch(crops, (_PATCH * _PATCHES,) * 2), output_hidden_states=True
-        ).hidden_states
+        states = self.backbone(crops, output_hidden_states=True).hidden_states
         step = len(states) // 3
         tokens = torch.cat([self.backbone.layernorm(s[:, 1:]) for s in states[step::step]], dim=2)
         features = self.gather(tokens.unflatten(1, (_PATCHES, _PATCHES)).permute(0, 3, 1, 2))
