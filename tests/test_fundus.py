@@ -5,8 +5,10 @@ from skimage import data as pictures
 
 from dicom_worker.analysis import geometry
 from dicom_worker.analysis.arrays import resize
+from dicom_worker.analysis.fundus.quality import quality_score
 from dicom_worker.analysis.oct.phantom import Phantom
 from dicom_worker.analysis.records import Kind, Photograph, Status
+from dicom_worker.errors import UngradableError
 from dicom_worker.training.datasets import Split, read_rows
 from dicom_worker.training.photographs import read_photographs
 from dicom_worker.training.scores import photograph_scores
@@ -114,6 +116,26 @@ def test_no_number_from_a_photograph_that_cannot_give_one(analyzer, make, reason
 )
 def test_what_is_no_colour_photograph_of_a_retina_is_unsupported(analyzer, make):
     assert analyze(analyzer, make(), declared=False).status is Status.UNSUPPORTED
+
+
+def test_no_disc_is_imagined_under_a_lids_shadow(analyzer, data):
+    rows = read_rows(data / "fundus/hygd", Kind.FUNDUS, Split.VALIDATION)
+    assert rows
+    for row in rows:
+        image = row.image()
+        image = resize(image, image.shape[0] * 800 // image.shape[1], 800)
+        disc = analyzer.fundus.segment(Photograph(pixels=image)).circle
+        below = (np.arange(len(image))[:, None, None] - disc.y) / disc.diameter
+        shaded = image * (below / 0.3 + 1 / 3).clip(0.03, 1)
+        assert analyze(analyzer, shaded.astype(np.uint8)).status is Status.UNGRADABLE
+
+
+def test_glare_counts_although_the_outline_steps_around_it(analyzer):
+    found = analyzer.fundus.segment(Photograph(pixels=retina()))
+    lowest = int(np.flatnonzero(found.disc.any(axis=1))[-1])
+    crop = cv2.circle(found.crop.copy(), (len(found.crop) // 2, lowest), 25, (255, 255, 255), -1)
+    with pytest.raises(UngradableError, match="glare"):
+        quality_score(crop, found.disc & (crop.min(axis=2) < 255))
 
 
 def test_the_quality_score_falls_with_blur(analyzer):

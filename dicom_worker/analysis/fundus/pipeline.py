@@ -25,6 +25,8 @@ _REFRAME_BEYOND = 0.15
 """In disc diameters. A disc this far from where it was expected is cropped again."""
 _DISAGREEMENT = 1.8
 _ROUND = 0.8
+_SURE_LOGIT = 3.6
+"""The median within a disc. One imagined in a shadow or in atrophy is vaguer."""
 _LEAST_IN_FIELD, _LEAST_SIGHTED_IN_FIELD = 0.97, 0.9
 """Of FEDS-Net's outline, a little widened, and of the locator's rougher circle."""
 _MOST_DOUBT = 0.25
@@ -151,7 +153,7 @@ class FundusPipeline(Generic[_S]):
         return np.stack([cv2.GaussianBlur(each, (0, 0), _SMOOTHING * len(crop)) for each in logits])
 
     def segment_at(self, pixels: Pixels, sighted: Circle) -> Segmentation | None:
-        """None unless FEDS-Net, on its own, also sees a round disc there."""
+        """None unless FEDS-Net, on its own, is sure of a round disc there."""
         spec, expected = self.feds_net.spec, sighted
         for _ in range(3):
             window = Window.around(expected, spec.crop_diameters)
@@ -169,7 +171,8 @@ class FundusPipeline(Generic[_S]):
                 return None
             miss = max(seen.distance(expected), abs(seen.diameter - expected.diameter))
             if miss < _REFRAME_BEYOND * seen.diameter:
-                return found if _roundness(found.disc_outline) >= _ROUND else None
+                is_sure = np.median(logits[0][disc]) >= _SURE_LOGIT
+                return found if is_sure and _roundness(found.disc_outline) >= _ROUND else None
             expected = seen
         return None
 

@@ -54,11 +54,13 @@ def quality_score(crop: Pixels, disc: Mask) -> int:
     on_disc = crop[disc]
     if np.median(on_disc.max(axis=1)) < _DARK_DISC:
         raise UngradableError(TOO_DARK)
-    clipped = on_disc >= 250
-    if (
-        clipped[:, :2].all(axis=1).mean() > _MOST_CLIPPED
-        or clipped.all(axis=1).mean() > _MOST_WHITE
-    ):
+    clipped = crop >= 250
+    # An outline steps around glare on the rim, so white just outside it counts too.
+    reach = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (len(crop) // 10 | 1,) * 2)
+    with_edge = cv2.dilate(disc.astype(np.uint8), reach) > 0
+    if clipped[disc, :2].all(axis=1).mean() > _MOST_CLIPPED or clipped[with_edge].all(
+        axis=1
+    ).sum() > _MOST_WHITE * len(on_disc):
         raise UngradableError(GLARE)
     contrast = vessel_contrast(crop, disc)
     if contrast < _BLURRED:
