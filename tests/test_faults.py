@@ -25,6 +25,8 @@ def bite(event, arguments):
             os.kill(os.getpid(), 9)
         if b"HANGS" in start:
             time.sleep(600)
+        if b"JAMS" in start:  # as after a CUDA fault, every later call fails too
+            sys.modules["torch.nn.functional"].conv2d = None
 
 if "--multiprocessing-fork" in sys.argv:
     sys.addaudithook(bite)
@@ -67,8 +69,8 @@ def test_an_image_that_always_kills_analysis_fails_and_holds_nothing_up(tmp_path
     )
 
 
-def test_analyze_goes_on_past_files_that_crash_or_hang_it(tmp_path, poisoned):
-    marks = ("CRASHES", "HANGS", "sound")
+def test_analyze_goes_on_past_files_that_crash_hang_or_jam_it(tmp_path, poisoned):
+    marks = ("CRASHES", "HANGS", "JAMS", "sound")
     files = [
         samples.saved(
             samples.photograph(samples.study(), SeriesDescription=m), tmp_path / f"{m}.dcm"
@@ -76,14 +78,15 @@ def test_analyze_goes_on_past_files_that_crash_or_hang_it(tmp_path, poisoned):
         for m in marks
     ]
     environment = os.environ | poisoned | {"DICOM_WORKER_ANALYSIS_TIMEOUT_SECONDS": "4"}
-    crashed, hung, sound = map(
+    crashed, hung, jammed, sound = map(
         json.loads, cli("analyze", "--json", *files, env=environment, expect=1).stdout.splitlines()
     )
     assert (
         "crashed" in crashed["reason"],
         "longer than 4 s" in hung["reason"],
+        "internal error" in jammed["reason"],
         sound["status"],
-    ) == (True, True, "measured")
+    ) == (True, True, True, "measured")
 
 
 def test_a_bad_destination_delays_no_other_and_a_refused_object_blocks_no_other(tmp_path):

@@ -82,6 +82,8 @@ class AnalysisProcess:
                 self._pipe.send(request)
             if self._pipe.poll(timeout):
                 answer: Examined | DicomWorkerError | None = self._pipe.recv()
+                if isinstance(answer, InterruptedAnalysisError):
+                    self._restart()  # after a CUDA fault, every later call in that process fails
                 if isinstance(answer, DicomWorkerError):
                     raise answer
                 return answer
