@@ -301,3 +301,12 @@ def test_vitreous_under_an_overhang_is_not_tissue():
     corners = np.array([(0, 10), (60, 10), (30, 60), (170, 60), (140, 10), (199, 10)])
     tissue = under(cv2.polylines(np.zeros((150, 200), np.uint8), [corners], False, 1) > 0)
     assert (tissue[20, 45], tissue[55, 45], tissue[70, 45]) == (True, False, True)
+
+
+def test_a_break_in_the_ilm_does_not_turn_a_small_vitreous_into_tissue():
+    corners = np.array([[0, 5], [80, 5], [90, 60], [110, 60], [120, 5], [199, 5]], np.int32)
+    ilm = cv2.polylines(np.zeros((300, 200), np.uint8), [corners], False, 1) > 0
+    ilm[:, 30:42] = False
+    tissue = under(ilm)
+    assert not tissue[30, 100]
+    assert tissue[80, 100]

@@ -98,9 +98,9 @@ def under(ilm: Mask) -> Mask:
     below_top: Mask = np.arange(ilm.shape[0])[:, None] >= top
     wall = ndimage.binary_dilation(ilm, iterations=2) | ~labelled_columns(ilm)
     regions, count = ndimage.label(~wall)
-    shares = ndimage.mean(below_top, regions, np.arange(1, count + 1))
-    if ((shares > 0.2) & (shares < 0.8)).any():  # a break in the line joins its two sides
+    if np.intersect1d(regions[~below_top], regions[-1]).any():  # a break joins its two sides
         return below_top
+    shares = ndimage.mean(below_top, regions, np.arange(1, count + 1))
     nearest = ndimage.distance_transform_edt(wall, return_distances=False, return_indices=True)
     by_region = np.concatenate([[False], shares > 0.5])[regions[tuple(nearest)]]
     return np.where(labelled_columns(ilm), by_region, below_top)
