@@ -98,7 +98,8 @@ class Vgg16(Network):
             half = share + stretch(half, share.shape[2:])
         size = finest.shape[2:]
         landmarks = self.column_features(half)
-        by_column = landmarks.amax(dim=2)
+        # With the channels last in the shape, as in memory, this is many times faster.
+        by_column = landmarks.permute(0, 2, 3, 1).amax(dim=1).mT
         for layer in self.column_context:
             by_column = by_column + layer(by_column).relu()
         opening = stretch(self.opening(by_column)[:, :, None], (1, size[1]))
