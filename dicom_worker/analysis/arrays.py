@@ -41,6 +41,12 @@ def as_rgb(pixels: Pixels) -> Pixels:
     return pixels if pixels.ndim == 3 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
 
 
+def brightness_of(colours: Pixels) -> Pixels:
+    """The brightest channel. NumPy's `max` is many times slower along so short an axis."""
+    brightest: Pixels = np.maximum(np.maximum(colours[..., 0], colours[..., 1]), colours[..., 2])
+    return brightest
+
+
 def largest_region(mask: Mask) -> Mask:
     count, labels, stats, _ = cv2.connectedComponentsWithStats(
         mask.astype(np.uint8), connectivity=4

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dicom_worker.analysis.arrays import Mask, Pixels
+from dicom_worker.analysis.arrays import Mask, Pixels, brightness_of
 from dicom_worker.analysis.fundus.window import Circle, Window, is_lit
 from dicom_worker.analysis.layers import conv, down, standardise, stretch
 from dicom_worker.analysis.weights import Network
@@ -88,7 +88,7 @@ class DiscLocator(Network):
 
 def _lit_part(small: Pixels) -> Mask:
     """Which pixels are lit, within the box around all that are."""
-    lit = is_lit(small.max(axis=2))
+    lit = is_lit(brightness_of(small))
     left, top, width, height = cv2.boundingRect(lit.astype(np.uint8))
     return lit[top : top + height, left : left + width]
 

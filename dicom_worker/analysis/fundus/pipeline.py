@@ -9,7 +9,15 @@ import numpy as np
 import torch
 
 from dicom_worker.analysis import geometry
-from dicom_worker.analysis.arrays import Floats, Mask, Pixels, Points, as_rgb, largest_region
+from dicom_worker.analysis.arrays import (
+    Floats,
+    Mask,
+    Pixels,
+    Points,
+    as_rgb,
+    brightness_of,
+    largest_region,
+)
 from dicom_worker.analysis.fundus import quality
 from dicom_worker.analysis.fundus.feds_net import Segmenter
 from dicom_worker.analysis.fundus.locator import DiscLocator
@@ -196,6 +204,6 @@ def _check_whole(pixels: Pixels, found: Segmentation, disc: Points) -> None:
 def _share_in_field(pixels: Pixels, disc: Circle, outline: Points) -> float:
     x, y = outline.round().astype(int).T
     on_image = (x >= 0) & (y >= 0) & (x < pixels.shape[1]) & (y < pixels.shape[0])
-    around = pixels[y[on_image], x[on_image]].max(axis=1)
-    brightness = np.median(Window.around(disc, 0.8).cut(pixels, 16).max(axis=2))
+    around = brightness_of(pixels[y[on_image], x[on_image]])
+    brightness = np.median(brightness_of(Window.around(disc, 0.8).cut(pixels, 16)))
     return float((around > 0.12 * brightness).sum() / len(outline))

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from dicom_worker.analysis.arrays import Mask, Pixels
+from dicom_worker.analysis.arrays import Mask, Pixels, brightness_of
 from dicom_worker.errors import UngradableError, UnsupportedError
 
 _BLACK = 12
@@ -19,14 +19,15 @@ BLURRED = "the optic disc is blurred or hazy; refocus, and check for cataract or
 def check_exposure_and_colour(photograph: Pixels) -> None:
     step = max(max(photograph.shape[:2]) // 128, 1)
     colours = photograph[::step, ::step].reshape(-1, 3).astype(np.float32)
-    brightness = colours.max(axis=1)
+    brightness = brightness_of(colours)
     if np.percentile(brightness, 95) < _BLACK:
         raise UngradableError(TOO_DARK)
     lit = colours[brightness >= _BLACK]
-    if (lit.min(axis=1) > 245).mean() > 0.9:
+    dimmest = lit.min(axis=1)
+    if (dimmest > 245).mean() > 0.9:
         raise UngradableError(GLARE)
     red, green, blue = lit.mean(axis=0)
-    is_grey = np.median(np.ptp(lit, axis=1) / lit.max(axis=1)) < 0.02
+    is_grey = np.median(1 - dimmest / brightness_of(lit)) < 0.02
     if is_grey or red < 0.35 * max(green, blue) or green < 0.04 * red:
         raise UnsupportedError(
             "the image is not a colour photograph of the retina: infrared, red-free, "
@@ -52,7 +53,7 @@ def vessel_contrast(crop: Pixels, disc: Mask) -> float:
 def quality_score(crop: Pixels, disc: Mask) -> int:
     """From 0, at the edge of being refused, to 100."""
     on_disc = crop[disc]
-    if np.median(on_disc.max(axis=1)) < _DARK_DISC:
+    if np.median(brightness_of(on_disc)) < _DARK_DISC:
         raise UngradableError(TOO_DARK)
     clipped = crop >= 250
     # An outline steps around glare on the rim, so white just outside it counts too.

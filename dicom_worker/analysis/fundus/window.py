@@ -6,7 +6,7 @@ from typing import Self
 import cv2
 import numpy as np
 
-from dicom_worker.analysis.arrays import Mask, Pixels, Points, rescale_points, resize
+from dicom_worker.analysis.arrays import Mask, Pixels, Points, brightness_of, rescale_points, resize
 from dicom_worker.analysis.geometry import clock_directions
 
 
@@ -56,7 +56,7 @@ class Window:
     def on_lit_field(cls, photograph: Pixels) -> Self:
         """Leaves out the black margin, which differs from camera to camera."""
         step = max(max(photograph.shape[:2]) // 256, 1)
-        brightness = cv2.blur(photograph[::step, ::step].max(axis=2), (5, 5))
+        brightness = cv2.blur(brightness_of(photograph[::step, ::step]), (5, 5))
         lit = is_lit(brightness)
         left, top, width, height = (step * n for n in cv2.boundingRect(lit.astype(np.uint8)))
         field = Circle(

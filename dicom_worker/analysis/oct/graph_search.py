@@ -16,12 +16,15 @@ def shortest_path(probability: Floats, allowed: Mask) -> Points:
     MCP_Geometric charges a step its length times the mean of its two pixels' costs, which with
     these costs is the paper's edge weight, 2 - (Ps + Pd) + w_min.
     """
+    top, bottom = np.flatnonzero(allowed.any(axis=1))[[0, -1]].tolist()
+    allowed, probability = allowed[top : bottom + 1], probability[top : bottom + 1]
     costs = np.where(allowed, 2 - 2 * probability + _MINIMUM_WEIGHT, np.inf)
     last = costs.shape[1] - 1
     starts, ends = ([(row, x) for row in np.flatnonzero(allowed[:, x])] for x in (0, last))
     graph = MCP_Geometric(costs)
     totals, _ = graph.find_costs(starts, ends, find_all_ends=False)
-    return np.array(graph.traceback((totals[:, last].argmin(), last)), dtype=float)[:, ::-1]
+    path = graph.traceback((totals[:, last].argmin(), last))
+    return np.array([(x, top + y) for y, x in path], dtype=float)
 
 
 def onto_crest(path: Points, probability: Floats) -> Points:
