@@ -27,15 +27,13 @@ class Committee(Segmenter):
         self.members = nn.ModuleList(members)
 
     def forward(self, crops: Tensor) -> Tensor:
-        votes = [
-            member(
-                functional.interpolate(
-                    crops, member.spec.input_size, mode="bilinear", antialias=True
-                )
-            )
-            for member in self.members
-        ]
-        return torch.stack([stretch(vote, crops.shape[2:]) for vote in votes]).mean(dim=0)
+        votes = []
+        for member in self.members:
+            assert isinstance(member, Segmenter)
+            size = member.spec.input_size
+            shrunk = functional.interpolate(crops, size, mode="bilinear", antialias=True)
+            votes.append(stretch(member(shrunk), crops.shape[2:]))
+        return torch.stack(votes).mean(dim=0)
 
 
 class Teacher(Segmenter):
