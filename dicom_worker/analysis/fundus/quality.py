@@ -59,9 +59,8 @@ def quality_score(crop: Pixels, disc: Mask) -> int:
     # An outline steps around glare on the rim, so white just outside it counts too.
     reach = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (len(crop) // 10 | 1,) * 2)
     with_edge = cv2.dilate(disc.astype(np.uint8), reach) > 0
-    if clipped[disc, :2].all(axis=1).mean() > _MOST_CLIPPED or clipped[with_edge].all(
-        axis=1
-    ).sum() > _MOST_WHITE * len(on_disc):
+    white = clipped[with_edge].all(axis=1).sum() / len(on_disc)
+    if white > _MOST_WHITE or clipped[disc, :2].all(axis=1).mean() > _MOST_CLIPPED:
         raise UngradableError(GLARE)
     contrast = vessel_contrast(crop, disc)
     if contrast < _BLURRED:
