@@ -138,9 +138,9 @@ class FundusPipeline(Generic[_S]):
             )
         confirmed = {disc: s for disc in sighting.discs[:3] if (s := self.segment_at(pixels, disc))}
         # FEDS-Net may draw a small whole disc inside half of one, so the locator is asked too.
-        for sighted in [*confirmed, *sighting.discs][:1]:
-            if _share_in_field(pixels, sighted, sighted.outline) < _LEAST_SIGHTED_IN_FIELD:
-                raise UngradableError(_CUT_DISC)
+        sighted = next(iter(confirmed or sighting.discs), None)
+        if sighted and _share_in_field(pixels, sighted, sighted.outline) < _LEAST_SIGHTED_IN_FIELD:
+            raise UngradableError(_CUT_DISC)
         found = list(confirmed.values())
         if not found:
             raise UngradableError(NO_DISC)
