@@ -1,18 +1,17 @@
 """Checks that the GPU agrees with the CPU, and times both."""
 
-import statistics
-import time
 from dataclasses import replace
 
 from skimage import data
 from torch.autograd import DeviceType
 from torch.profiler import ProfilerActivity, profile
 
+from benchmarks.timing import median_seconds
 from dicom_worker.analysis.analyzer import Analyzer
 from dicom_worker.analysis.arrays import resize
 from dicom_worker.analysis.records import Photograph, Scan, headline_ratio
 from dicom_worker.cli.output import print_table
-from tests.support import volumes
+from tests.support import devices, volumes
 from tests.support.samples import as_scan
 
 _AGREEMENT = 0.01
@@ -37,8 +36,7 @@ def main() -> None:
 
 
 def _scans_of_eye(number: int) -> dict[str, Scan]:
-    eye = replace(volumes.EYE, rows=1024, columns=200, axial_um=1.96, lateral_um=30)
-    cuts = volumes.cube(replace(eye, disc_um=1500 + 110 * number), frames=200)
+    cuts = volumes.cube(replace(devices.CIRRUS_EYE, disc_um=1500 + 110 * number), frames=200)
     frames = [as_scan(cut) for cut, _ in cuts]
     side = 1950 + 20 * number
     return {
@@ -50,13 +48,13 @@ def _scans_of_eye(number: int) -> dict[str, Scan]:
 
 def _run(analyzer: Analyzer, scans: list[Scan]) -> tuple[list[float], float]:
     """Each scan's CDR, and the median time. The first scan warms up."""
-    cdrs, times = [], []
-    for scan in scans:
-        start = time.perf_counter()
-        measurements = analyzer.analyze(scan).measurements
-        times.append(time.perf_counter() - start)
+    waiting, cdrs = iter(scans), []
+
+    def measure_next() -> None:
+        measurements = analyzer.analyze(next(waiting)).measurements
         cdrs.append(measurements[headline_ratio(measurements)])
-    return cdrs, statistics.median(times[1:])
+
+    return cdrs, median_seconds(measure_next, len(scans) - 1)
 
 
 def _busy_seconds(analyzer: Analyzer, scans: list[Scan]) -> float:

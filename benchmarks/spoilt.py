@@ -11,6 +11,7 @@ from dicom_worker.analysis.records import Kind, Photograph
 from dicom_worker.cli.output import print_table
 from dicom_worker.training.datasets import Split, read_rows
 from tests.support.needs import labelled_images
+from tests.support.samples import under_a_lid
 
 _WIDTH = 800
 _ONE_ROW_IN = 6
@@ -53,7 +54,7 @@ def _spoilt(image: Pixels, disc: Pixels) -> dict[str, Pixels]:
         "Twice the light": image * 2.0,
         "White glare on the rim": spot(0.25, 255),
         "A faint reflection on the rim": spot(0.15, 70),
-        "A lid's shadow over half the disc": image * (down / 0.3 + 1 / 3).clip(0.03, 1),
+        "A lid's shadow over half the disc": under_a_lid(image, y, diameter),
         "A fifth of the disc cut off": image[:, inwards[0, :, 0] > -0.3],
         "Half of the disc outside the field": image * (inwards > 0),
         "No disc": image[:, inwards[0, :, 0] > 0.8],

@@ -12,7 +12,7 @@ from dicom_worker.errors import UngradableError
 from dicom_worker.training.datasets import Split, read_rows
 from dicom_worker.training.photographs import read_photographs
 from dicom_worker.training.scores import photograph_scores
-from tests.support.samples import retina
+from tests.support.samples import retina, under_a_lid
 
 DISC = (143, 410)
 
@@ -125,9 +125,8 @@ def test_no_disc_is_imagined_under_a_lids_shadow(analyzer, data):
         image = row.image()
         image = resize(image, image.shape[0] * 800 // image.shape[1], 800)
         disc = analyzer.fundus.segment(Photograph(pixels=image)).circle
-        below = (np.arange(len(image))[:, None, None] - disc.y) / disc.diameter
-        shaded = image * (below / 0.3 + 1 / 3).clip(0.03, 1)
-        assert analyze(analyzer, shaded.astype(np.uint8)).status is Status.UNGRADABLE
+        shaded = under_a_lid(image, disc.y, disc.diameter)
+        assert analyze(analyzer, shaded).status is Status.UNGRADABLE
 
 
 def test_glare_counts_although_the_outline_steps_around_it(analyzer):

@@ -35,6 +35,12 @@ def b_scan(of_study, eye="R", phantom=None, **attributes):
     )
 
 
+def under_a_lid(image, disc_y, diameter):
+    """A shadow over the upper half of the disc."""
+    below = (np.arange(len(image))[:, None, None] - disc_y) / diameter
+    return (image * (below / 0.3 + 1 / 3).clip(0.03, 1)).astype(np.uint8)
+
+
 def as_scan(phantom):
     return BScan(pixels=phantom.draw(), axial_um=phantom.axial_um, lateral_um=phantom.lateral_um)
 
