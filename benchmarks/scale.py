@@ -18,10 +18,9 @@ from tests.support.web import Client
 _PASSWORD = "for the benchmark"
 # Copies of the first study: five a patient, over ten years, one in ten a suspect.
 _STUDY = {
-    "key": "'k' || n",
     "study_uid": "'1.2.' || n",
-    "patient_key": "'p' || (n / 5)",
     "patient_id": "'ID' || (n / 5)",
+    "attributes": "json_set(attributes, '$.PatientID', 'ID' || (n / 5))",
     "search_name": "'name' || (n / 5) || ' ann'",
     "accession_number": "'A' || n",
     "study_date": "date('2016-01-01', '+' || (n * 3650 / :total) || ' days')",

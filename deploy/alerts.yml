@@ -6,6 +6,10 @@ groups:
         expr: up{job="dicom-worker"} == 0 or dicom_worker_workers == 0
         for: 2m
         annotations: {summary: "No worker is running, or the web process or database is down"}
+      - alert: DicomWorkerFault
+        expr: dicom_worker_faults > 0
+        for: 2m
+        annotations: {summary: "The weights, the GPU, the image folder or the broker are gone"}
       - alert: DicomWorkerBacklog
         expr: dicom_worker_queue_age_seconds > 900
         for: 5m

@@ -1,3 +1,3 @@
 """Cup-to-disc ratios from fundus photographs and OCT, received and reported over DICOM."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -13,5 +13,13 @@ class UnsupportedError(DicomWorkerError):
     """The input is sound, but is not something that this node measures."""
 
 
+class TooLargeError(UnsupportedError):
+    """The input is past a stated limit."""
+
+
+class OutageError(DicomWorkerError):
+    """Something of ours is gone: the weights, the GPU or the image folder. Work waits for it."""
+
+
 class UngradableError(DicomWorkerError):
     """The right kind of image, from which no trustworthy number can be had."""

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+LONGEST_TEXT = 256
+"""Four times what DICOM allows an id, and within what PostgreSQL can index."""
 _CHUNK_CHARACTERS = 2**16
 
 
@@ -22,6 +24,10 @@ def ago(time: datetime | None) -> str:
     return f"{seconds:.0f} s ago"
 
 
+def iso_day(dicom_date: str) -> str:
+    return dicom_date and f"{dicom_date[:4]}-{dicom_date[4:6]}-{dicom_date[6:]}"
+
+
 def display_name(person_name: str) -> str:
     """`Smith^Ann^B` as `Smith, Ann B`, in the first script that it is given in."""
     family, *others = next(filter(None, person_name.split("=")), "").split("^")
@@ -33,7 +39,7 @@ def searchable(name: str) -> str:
     plain = (
         c for c in unicodedata.normalize("NFKD", name.casefold()) if not unicodedata.combining(c)
     )
-    return " ".join(re.split(r"[\s^,=]+", "".join(plain))).strip()
+    return " ".join(re.split(r"[\s^,=]+", "".join(plain))).strip()[:LONGEST_TEXT]
 
 
 def json_chunks(rows: Iterable[Mapping[str, Any]]) -> Iterator[str]:

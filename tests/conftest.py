@@ -5,6 +5,7 @@ from hypothesis import settings
 
 from dicom_worker.demo.receiver import Receiver
 from tests.support import needs
+from tests.support.bench import Bench
 from tests.support.processes import Service
 from tests.support.servers import Postgres, Redis
 
@@ -33,6 +34,18 @@ def postgres():
     server = Postgres()
     yield server
     server.close()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request):
+    is_sqlite = request.param == "sqlite"
+    return None if is_sqlite else request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def bench(database_url, analyzer, tmp_path):
+    with Bench(tmp_path, analyzer, database_url) as node:
+        yield node
 
 
 @pytest.fixture(scope="module")

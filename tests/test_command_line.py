@@ -9,6 +9,7 @@ from pydicom import dcmread
 
 from dicom_worker.analysis.oct.phantom import Phantom
 from tests.support import devices, reports, samples
+from tests.support.bench import Bench, changed, cut_short
 from tests.support.processes import analyze, cli
 
 KEYS = [
@@ -92,6 +93,56 @@ def test_a_folder_of_slices_is_one_volume_and_out_gets_every_object(tmp_path):
     ]
     reports.assert_valid(out / "report-sr.dcm")
     reports.assert_pixelmed_accepts(out / "report-sr.dcm")
+
+
+def test_analyze_follows_the_services_rules_for_copies_and_patients(tmp_path):
+    study, folder, out = samples.study(), tmp_path / "export", tmp_path / "out"
+    folder.mkdir()
+    slices = devices.one_instance_a_frame(devices.cirrus_cube(study, frames=40))
+    photograph = samples.photograph(study, "R")
+    objects = [
+        cut_short(slices[20]),
+        *slices,
+        photograph,
+        changed(photograph, ImageLaterality="L", IssuerOfPatientID="CLINIC"),
+        samples.eye(study | {"PatientBirthDate": "19990101"}),
+    ]
+    for n, each in enumerate(objects):
+        samples.saved(each, folder / f"{n:02}.dcm")
+
+    *volume, before, after, _ = analyze(folder, "--out", out)
+
+    assert {line["measurements"]["frames_left_out"] for line in volume} == {0}
+    assert (before["laterality"], after["laterality"]) == ("R", "L")
+    assert [list(reports.groups(dcmread(out / f"report-sr{n}.dcm"))) for n in ("", "-2")] == [
+        ["Right eye, OCT", "Left eye, photograph"],
+        ["Right eye, OCT"],
+    ]
+
+
+def test_the_commands_that_correct_a_record(analyzer, tmp_path):
+    study = samples.study(PatientID="OLD")
+    namesake = samples.study(PatientID="OLD", PatientBirthDate="19990101")
+
+    def run(*arguments, expect=0):
+        done = cli(*arguments, "--data-dir", tmp_path / "data", expect=expect)
+        bench.work()
+        return done.stdout + done.stderr
+
+    with Bench(tmp_path, analyzer) as bench:
+        bench.send(samples.eye(study, "R"), samples.eye(study, "L"), samples.eye(namesake))
+        assert "restore --study 1" in run("withdraw", "--study", 1)
+        assert "Nothing has changed" in run("withdraw", "--study", 1)
+        assert "Restored 1 scans" in run("restore", "--study", 1, "--eye", "r")
+        assert "--birth-date" in run("merge", "OLD", "NEW", expect=2)
+        assert "Moved 1 studies" in run("merge", "OLD", "NEW", "--birth-date", "1960-01-01")
+        assert "Queued 1 scans" in run("reprocess", "--study", 1)
+        assert "Queued 0 scans" in run("retry", "--study", 1)
+        assert "Erased 1 studies" in run("erase", "--study", 2, "--yes")
+        assert "merged into NEW" in run("erase", "OLD", "--yes", expect=2)
+        assert "NEW" in run("results", "--study", 1)
+        said = [(each.PatientID, reports.eyes(each)) for each in bench.reports(study)]
+    assert said == [("OLD", ["Right", "Left"]), ("OLD", []), ("OLD", ["Right"]), ("NEW", ["Right"])]
 
 
 def test_the_demo_keeps_to_its_own_folder_and_ignores_real_settings(tmp_path):

@@ -38,10 +38,10 @@ def database(new_database):
 @pytest.fixture
 def work(database):
     names = dict.fromkeys(
-        ("key", "study_uid", "patient_id", "patient_name", "search_name", "accession_number"), "1"
+        ("study_uid", "patient_id", "patient_name", "search_name", "accession_number"), "1"
     )
     with database.write() as session:
-        session.add(study := Study(**names, attributes={}, quiet_at=now()))
+        session.add(study := Study(**names, attributes={}))
     return study.id
 
 

@@ -323,7 +323,7 @@ def test_damaged_bytes_give_a_scan_or_a_reason_and_never_an_exception(tmp_path, 
     for position, value in damage:
         content[position % len(content)] = value
     (tmp_path / "f.dcm").write_bytes(content)
-    assert Header.read(tmp_path / "f.dcm").study_key
+    assert Header.read(tmp_path / "f.dcm").study_uid
     try:
         outcome = read_scan(Request(paths=[tmp_path / "f.dcm"])).frames
     except DicomWorkerError as error:

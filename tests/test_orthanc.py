@@ -5,7 +5,7 @@ import pytest
 from dicom_worker.network.sender import send
 from dicom_worker.settings import Settings
 from tests.support import samples
-from tests.support.processes import Service
+from tests.support.processes import Service, free_port
 from tests.support.servers import Orthanc, private_network
 
 
@@ -62,3 +62,17 @@ def test_fetch_resumes_and_sends_reports_only_when_told_to(archive, method):
     assert [uid for uid, held in orthanc.modalities().items() if "SR" in held] == [
         oldest["StudyInstanceUID"]
     ]
+
+    assert "already here: 1;" in service.cli("fetch", "--study", 1, "--send").stdout
+    assert [row["report"] for row in service.settled()[:3]] == [*["delivered"] * 2, "not sent"]
+
+
+def test_a_failed_fetch_does_not_keep_a_live_study_from_being_reported(archive):
+    orthanc, service = archive
+    study = samples.study()
+    image = samples.eye(study)
+    send(Settings(), orthanc.destination, [image])
+    orthanc.call("PUT", "/modalities/node", ["GLAUCOMA", "127.0.0.1", free_port()])
+    service.cli("fetch", "--patient", study["PatientID"], "--method", "move", expect=1)
+    service.send(image)
+    assert [row["report"] for row in service.settled()] == ["delivered"]

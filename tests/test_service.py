@@ -103,10 +103,10 @@ def test_an_instance_uid_reused_for_other_pixels_overwrites_nothing(service, pac
     }
     service.send(photograph_object(blank, "L", **study | same_uids))
 
-    original, impostor = service.settled(study)
+    original, second = service.settled(study)
     assert original == before
-    assert "other content" in impostor["conflict"]
-    assert len(received(pacs, study)) == 1
+    assert (second["status"], "other content" in second["conflict"]) == ("ungradable", True)
+    assert reports.numbers(received(pacs, study)[-1])[reports.VERTICAL_CDR] == before["cdr"]
 
 
 def test_a_study_with_nothing_to_measure_is_accepted_and_sends_no_report(service, pacs):

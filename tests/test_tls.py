@@ -5,11 +5,13 @@ import subprocess
 import pytest
 
 from dicom_worker.errors import DicomWorkerError
+from dicom_worker.jobs.broker import check_broker
 from dicom_worker.network.sender import UnreachableError, send
 from dicom_worker.settings import Destination, Settings, load_settings
 from tests.support import samples
 from tests.support.needs import program
 from tests.support.processes import free_port, is_listening, wait_until
+from tests.support.servers import Redis
 from tests.test_listener import Listening
 
 
@@ -93,6 +95,22 @@ def test_reports_go_only_to_a_peer_with_a_trusted_certificate(keys, tmp_path, pe
         finally:
             storescp.kill()
     assert len(list(tmp_path.iterdir())) == (peer == "device")
+
+
+def test_a_brokers_certificate_and_name_are_checked(keys):
+    port, certificate = (
+        free_port(),
+        [f"--tls-{k}-file {keys}/device.{e}" for k, e in (("cert", "crt"), ("key", "key"))],
+    )
+    redis = Redis(*f"--tls-port {port} --tls-auth-clients no {' '.join(certificate)}".split())
+    trusting = f"/0?ssl_ca_certs={keys / 'authority.crt'}"
+    try:
+        assert check_broker(Settings(broker_url=f"rediss://127.0.0.1:{port}{trusting}"))
+        for url in (f"127.0.0.1:{port}", f"localhost:{port}{trusting}"):
+            with pytest.raises(DicomWorkerError, match="certificate"):
+                check_broker(Settings(broker_url=f"rediss://{url}"))
+    finally:
+        redis.stop()
 
 
 def test_half_a_tls_setup_is_an_error(keys):

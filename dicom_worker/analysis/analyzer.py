@@ -27,6 +27,7 @@ class Analyzer:
             DiscLocator.load(models).for_inference(place), FedsNet.load(models).for_inference(place)
         )
         self.vgg = Vgg16.load(models).for_inference(place)
+        self.weight_files = [each.path(models) for each in (DiscLocator, FedsNet, Vgg16)]
         self.versions = {
             Kind.FUNDUS: model_version(DiscLocator.path(models), FedsNet.path(models)),
             Kind.OCT: model_version(Vgg16.path(models)),

@@ -4,7 +4,8 @@ import hashlib
 from importlib import resources
 from pathlib import Path
 
-from dicom_worker import __version__
+METHOD_VERSION = "0.2.0"
+"""The last release that changed how a scan is measured. Raising it starts every trend afresh."""
 
 
 def shipped_models() -> Path:
@@ -12,6 +13,6 @@ def shipped_models() -> Path:
 
 
 def model_version(*weight_files: Path) -> str:
-    """The program's version and a digest of the weights, such as `0.1.0+3fa9c1d2`."""
+    """The method's version and a digest of the weights, such as `0.1.0+3fa9c1d2`."""
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in weight_files))
-    return f"{__version__}+{digest.hexdigest()[:8]}"
+    return f"{METHOD_VERSION}+{digest.hexdigest()[:8]}"

@@ -118,7 +118,7 @@ class Result:
         model_version: str | None = None,
     ) -> Self:
         statuses = {UngradableError: Status.UNGRADABLE, UnsupportedError: Status.UNSUPPORTED}
-        status = statuses.get(type(error), Status.FAILED)
+        status = next((s for kind, s in statuses.items() if isinstance(error, kind)), Status.FAILED)
         return cls(
             kind=kind,
             status=status,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from dicom_worker.analysis.flags import Thresholds
+from dicom_worker.analysis.likeness import Likeness
 from dicom_worker.analysis.records import Flag, Kind, Laterality, Result, Status, headline_ratio
 from dicom_worker.analysis.trend import Earlier, changes
 
@@ -15,8 +16,8 @@ DISCLAIMER = (
     "An eye that is not flagged may still have glaucoma."
 )
 _WITHDRAWAL = (
-    "Earlier revisions of this report are WITHDRAWN: they were made from images filed under "
-    "the wrong patient. Disregard their measurements and flags."
+    "Earlier revisions of this report are WITHDRAWN: they were made from images that were "
+    "filed wrongly, as under another patient. Disregard their measurements and flags."
 )
 
 
@@ -54,6 +55,8 @@ class Examined:
     result: Result
     views: Sequence[View] = ()
     sources: Sequence[Source] = ()
+    likenesses: Sequence[Likeness | None] = ()
+    """Of each source, where its pixels were read."""
     key_source: int = 0
     """Which of the sources `result.frame` and the outlines belong to."""
     key_frame: int | None = None
@@ -96,7 +99,7 @@ class EyeFinding:
 @dataclass(frozen=True, kw_only=True)
 class Asymmetry:
     kind: Kind
-    right_minus_left: float
+    right_minus_left: float | None
     is_flagged: bool
     reason: str
 
@@ -176,6 +179,12 @@ def _asymmetry(eyes: Sequence[EyeFinding], kind: Kind, thresholds: Thresholds) -
     key = headline_ratio(right.measurements)
     if key not in left.measurements or right.direction is not left.direction:
         return None
+    if right.model_version != left.model_version:
+        reason = (
+            f"Between the eyes, {KIND_NAMES[kind]}: not compared, since different versions of the "
+            "model measured them"
+        )
+        return Asymmetry(kind=kind, right_minus_left=None, is_flagged=False, reason=reason)
     difference = round(round(right.measurements[key], 2) - round(left.measurements[key], 2), 2)
     is_flagged = abs(difference) >= thresholds.asymmetry
     return Asymmetry(
@@ -200,6 +209,10 @@ def _headline(
         results = [eye.result for eye in eyes if eye.result.laterality is side]
         if not results:
             gaps.append(f"No measurable image marked as the {EYE_NAMES[side]} was received")
+        elif all(result.status is Status.FAILED for result in results):
+            gaps.append(
+                f"The {EYE_NAMES[side]}'s image could not be processed; please send it again"
+            )
         elif not any(result.flag for result in results):
             gaps.append(f"The {EYE_NAMES[side]} could not be measured; please retake it")
     if suspicions:

@@ -18,6 +18,8 @@ from dicom_worker.analysis.arrays import Pixels
 from dicom_worker.analysis.layers import Unit
 from dicom_worker.errors import DicomWorkerError
 
+GPU_FAULTS = (torch.OutOfMemoryError, torch.AcceleratorError)
+
 
 def choose_device(name: str) -> torch.device:
     """`auto`, `cpu`, `cuda` or `cuda:N`."""

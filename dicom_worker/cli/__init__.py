@@ -14,6 +14,7 @@ from dicom_worker.cli import (
     fetch,
     models,
     operate,
+    records,
     results,
     serve,
     status,
@@ -25,7 +26,8 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for panel, commands in {
     "Run": (serve.serve, serve.listen, serve.worker, serve.web, analyze.analyze, demo.demo),
     "Ask": (results.results, status.status, doctor.doctor),
-    "Operate": (operate.retry, operate.reprocess, fetch.fetch, operate.withdraw, operate.erase),
+    "Operate": (operate.retry, operate.reprocess, fetch.fetch),
+    "Correct": (records.withdraw, records.restore, records.merge, records.erase),
     "Models": (models.train, models.evaluate),
 }.items():
     for command in commands:
@@ -64,6 +66,13 @@ def main() -> None:
         if error.filename is None:
             raise
         typer.echo(f"error: {error.filename}: {error.strerror}", err=True)
+        raise SystemExit(2) from None
+    except Exception as error:
+        from sqlalchemy.exc import OperationalError
+
+        if not isinstance(error, OperationalError):
+            raise
+        typer.echo(f"error: the database failed; try again ({error.orig})", err=True)
         raise SystemExit(2) from None
     finally:
         gc.freeze()  # and so does collecting them all on the way out

@@ -21,6 +21,7 @@ def doctor(settings: Settings) -> None:
         "config": _config,
         "disk": _disk,
         "database": _database,
+        "images": _images,
         "broker": _broker,
         "weights": _weights,
         "device": _device,
@@ -61,25 +62,34 @@ def _disk(settings: Settings) -> str:
 
 
 def _database(settings: Settings) -> str:
-    from dicom_worker.store.database import Database
+    from dicom_worker.store.database import Database, database_url
 
-    if settings.database_url is None and not any(settings.data_dir.glob("*.db")):
+    Database(database_url(settings))  # refuses a SQLite that is too old
+    if _is_new(settings):
         return "SQLite, to be made at the first start"
     database = Database.open(settings)
     return f"{database.url}, schema {database.revision()}"
 
 
+def _images(settings: Settings) -> str:
+    from dicom_worker.store.database import Database
+    from dicom_worker.store.retention import open_files
+
+    if _is_new(settings):
+        return "to be made at the first start"
+    files = open_files(settings.data_dir, Database.open(settings))
+    files.check()
+    return str(files.images)
+
+
+def _is_new(settings: Settings) -> bool:
+    return settings.database_url is None and not any(settings.data_dir.glob("*.db"))
+
+
 def _broker(settings: Settings) -> str:
-    from kombu.exceptions import OperationalError
+    from dicom_worker.jobs.broker import check_broker
 
-    from dicom_worker.jobs.broker import celery_app
-
-    with celery_app(settings).connection_for_write() as connection:
-        try:
-            connection.ensure_connection(max_retries=0)
-        except OperationalError as error:
-            raise DicomWorkerError(f"{connection.as_uri()} does not answer: {error}") from error
-        return str(connection.as_uri()) if settings.broker_url else "none needed"
+    return check_broker(settings)
 
 
 def _weights(settings: Settings) -> str:

@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
-from dicom_worker.cli.options import STORE, Accession, Patient, Since, Until, with_settings
+from dicom_worker.cli.operate import commands, studies
+from dicom_worker.cli.options import STORE, Accession, Patient, Since, StudyId, Until, with_settings
+from dicom_worker.cli.records import stored_study
 from dicom_worker.errors import DicomWorkerError
 from dicom_worker.logs import configure_logging
 from dicom_worker.settings import Settings
@@ -23,6 +25,7 @@ def fetch(
     until: Until = None,
     patient: Patient = None,
     accession: Accession = None,
+    study: StudyId = None,
     modality: Annotated[
         list[str] | None, typer.Option(show_default="OP, OPT", help="Repeatable.")
     ] = None,
@@ -47,11 +50,12 @@ def fetch(
         "StudyDate": dates if since or until else None,
         "PatientID": patient,
         "AccessionNumber": accession,
+        "StudyInstanceUID": stored_study(settings, study).study_uid if study else None,
     }
     given = {keyword: value for keyword, value in keys.items() if value}
     if settings.pacs is None or not given:
         raise DicomWorkerError(
-            "give --pacs AET@HOST:PORT, and --since, --until, --patient or --accession"
+            "give --pacs AET@HOST:PORT, and --since, --until, --patient, --accession or --study"
         )
     configure_logging()
     fetcher = Fetcher(
@@ -61,13 +65,18 @@ def fetch(
         settings, settings.pacs, given, [each.upper() for each in modality or ("OP", "OPT")]
     )
     wanted, failures = fetcher.still_wanted(found), 0
-    for study in track(wanted, "Fetching", console=Console(stderr=True)):
+    for series in track(wanted, "Fetching", console=Console(stderr=True)):
         try:
-            fetcher.fetch(study)
+            fetcher.fetch(series)
         except RefusedError as error:
             failures += 1
-            typer.echo(f"study {study[0].study_uid}: {error}", err=True)
-    total = len({series.study_uid for series in found})
+            typer.echo(f"study {series[0].study_uid}: {error}", err=True)
+    uids = {each.study_uid for each in found}
+    total = len(uids)
+    if send:  # those that were here already, too
+        admin = commands(settings)
+        for uid in uids:
+            admin.release(studies(study_uid=uid))
     typer.echo(
         f"Studies found: {total}; already here: {total - len(wanted)}; "
         f"fetched: {len(wanted) - failures}; failed: {failures}. "

@@ -38,7 +38,7 @@ class Node:
             from dicom_worker.jobs.analysis_process import AnalysisProcess
 
             process = stack.enter_context(AnalysisProcess(settings))
-        context = Context.open(settings)
+        context = Context.open(settings, has_workers=work)
         stack.callback(context.database.engine.dispose)
         if work:
             from dicom_worker.jobs.workers import Workers

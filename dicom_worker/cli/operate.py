@@ -1,10 +1,10 @@
-"""Commands that change what is stored. A running worker takes up whatever they make due."""
+"""`db`, `retry` and `reprocess`. A running worker takes up whatever they make due."""
 
 import getpass
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,6 +13,7 @@ from dicom_worker.cli.options import (
     Accession,
     Patient,
     Since,
+    StudyId,
     StudyUid,
     Until,
     with_settings,
@@ -24,13 +25,27 @@ from dicom_worker.settings import Settings
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
 
-    from dicom_worker.store.actions import Outcome
+    from dicom_worker.store.commands import Commands, Conditions, Queued
 
 db = typer.Typer(help="Look after the database.", no_args_is_help=True)
 
 
 def operator() -> str:
     return f"{getpass.getuser()} (command line)"
+
+
+def commands(settings: Settings) -> "Commands":
+    from dicom_worker.store.commands import Commands
+    from dicom_worker.store.database import Database
+    from dicom_worker.store.files import FileStore
+
+    return Commands(Database.open(settings), FileStore(settings.data_dir), operator())
+
+
+def studies(**filters: Any) -> "Conditions":
+    from dicom_worker.store.queries import ResultFilter
+
+    return ResultFilter(**filters).on_studies()
 
 
 @contextmanager
@@ -74,23 +89,21 @@ def backup(
 def retry(
     settings: Settings,
     study_uid: StudyUid = None,
+    study: StudyId = None,
     accession: Accession = None,
     patient: Patient = None,
 ) -> None:
     """Try failed work again, and waiting deliveries now: of one study, or of all."""
-    from dicom_worker.store import actions
-    from dicom_worker.store.database import Database
-    from dicom_worker.store.queries import ResultFilter
-
-    wanted = ResultFilter(study_uid=study_uid, accession=accession, patient=patient)
-    outcome = actions.retry(Database.open(settings), wanted.on_studies(), operator())
-    _report(outcome, f"; {outcome.deliveries} deliveries are due now")
+    which = studies(study_id=study, study_uid=study_uid, accession=accession, patient=patient)
+    queued = commands(settings).retry(which)
+    _report(queued, f"; {queued.deliveries} deliveries are due now")
 
 
 @with_settings(*STORE)
 def reprocess(
     settings: Settings,
     study_uid: StudyUid = None,
+    study: StudyId = None,
     accession: Accession = None,
     patient: Patient = None,
     since: Since = None,
@@ -101,76 +114,21 @@ def reprocess(
     ] = False,
 ) -> None:
     """Measure again, after new weights or thresholds. The earlier results are kept."""
-    from dicom_worker.store import actions
-    from dicom_worker.store.database import Database
-    from dicom_worker.store.queries import ResultFilter
-
-    wanted = ResultFilter(
+    which = studies(
+        study_id=study,
         study_uid=study_uid,
         accession=accession,
         patient=patient,
         since=since and since.date(),
         until=until and until.date(),
     )
-    if not (everything or wanted.on_studies()):
+    if not (everything or which):
         raise DicomWorkerError("name a study, a patient or dates, or give --all")
-    outcome = actions.reprocess(Database.open(settings), wanted.on_studies(), operator(), send=send)
-    _report(outcome, f"; reports {'will' if send else 'will not'} be sent")
+    queued = commands(settings).reprocess(which, send=send)
+    _report(queued, f"; reports {'that differ will' if send else 'will not'} be sent")
 
 
-def _report(outcome: "Outcome", more: str) -> None:
-    for instance_uid in outcome.expired:
+def _report(queued: "Queued", more: str) -> None:
+    for instance_uid in queued.expired:
         typer.echo(printable(f"expired, so not measured again: image {instance_uid}"))
-    typer.echo(f"Queued {outcome.scans} scans of {outcome.studies} studies{more}.")
-
-
-@with_settings(*STORE)
-def withdraw(
-    settings: Settings,
-    study_uid: StudyUid = None,
-    accession: Accession = None,
-    patient: Patient = None,
-) -> None:
-    """Retract a report made under the wrong patient, and take its results out of trends."""
-    from dicom_worker.store import actions
-    from dicom_worker.store.database import Database
-    from dicom_worker.store.queries import ResultFilter
-
-    if not (study_uid or accession):
-        raise DicomWorkerError("name the study by its UID or by --accession")
-    wanted = ResultFilter(study_uid=study_uid, accession=accession, patient=patient)
-    study = actions.withdraw(Database.open(settings), wanted.on_studies(), operator())
-    sending = (
-        "A running worker now sends a replacement that says so."
-        if study.may_send
-        else "No report had been sent."
-    )
-    typer.echo(
-        printable(
-            f"Withdrew the study of {study.study_date} for patient {study.patient_id}. {sending}"
-        )
-    )
-
-
-@with_settings(*STORE)
-def erase(
-    settings: Settings,
-    patient_id: str,
-    issuer: Annotated[
-        str | None, typer.Option(help="Needed if several issuers use this id.")
-    ] = None,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
-) -> None:
-    """Remove a patient entirely: images, results, reports and pending work."""
-    from dicom_worker.store import erasure
-    from dicom_worker.store.database import Database
-    from dicom_worker.store.files import FileStore
-
-    database = Database.open(settings)
-    study_ids = erasure.studies_of(database, patient_id, issuer)
-    if not yes:
-        typer.confirm(f"Erase {len(study_ids)} studies for good?", abort=True)
-    erasure.erase(database, FileStore(settings.data_dir), study_ids, operator())
-    typer.echo(
-        f"Erased {len(study_ids)} studies. Reports already delivered remain at their destinations."
-    )
+    typer.echo(f"Queued {queued.scans} scans of {queued.studies} studies{more}.")

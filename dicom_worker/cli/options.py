@@ -35,15 +35,19 @@ STORE = ("data_dir", "database_url")
 ANALYSIS = ("device", "models_dir")
 SERVICE = tuple(name for name in _OPTIONS if name != "pacs")
 
-_DAY_FORMATS = ["%Y-%m-%d", "%Y%m%d"]
+DAY_FORMATS = ["%Y-%m-%d", "%Y%m%d"]
 StudyUid = Annotated[str | None, typer.Argument(help="Study Instance UID.")]
+StudyId = Annotated[
+    int | None,
+    typer.Option("--study", min=1, max=2**31 - 1, help="A `study_id`, as `results` shows it."),
+]
 Patient = Annotated[str | None, typer.Option(help="Patient id.")]
 Accession = Annotated[str | None, typer.Option(help="Accession number.")]
 Since = Annotated[
-    datetime | None, typer.Option(formats=_DAY_FORMATS, metavar="DATE", help="First study date.")
+    datetime | None, typer.Option(formats=DAY_FORMATS, metavar="DATE", help="First study date.")
 ]
 Until = Annotated[
-    datetime | None, typer.Option(formats=_DAY_FORMATS, metavar="DATE", help="Last study date.")
+    datetime | None, typer.Option(formats=DAY_FORMATS, metavar="DATE", help="Last study date.")
 ]
 
 Command = Callable[..., None]

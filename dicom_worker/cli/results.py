@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from dicom_worker.analysis.records import Flag, Kind, Laterality, Status
-from dicom_worker.cli.options import STORE, Accession, Patient, Since, Until, with_settings
+from dicom_worker.cli.options import STORE, Accession, Patient, Since, StudyId, Until, with_settings
 from dicom_worker.cli.output import print_table
 from dicom_worker.settings import Settings
 from dicom_worker.text import json_chunks
@@ -28,6 +28,7 @@ class Format(StrEnum):
 def results(
     settings: Settings,
     output_format: Annotated[Format, typer.Option("--format")] = Format.TABLE,
+    study: StudyId = None,
     patient: Patient = None,
     accession: Accession = None,
     since: Since = None,
@@ -47,6 +48,7 @@ def results(
     from dicom_worker.store.queries import ResultFilter, find_results, results_as_csv
 
     wanted = ResultFilter(
+        study_id=study,
         patient=patient,
         accession=accession,
         since=since and since.date(),
@@ -73,9 +75,10 @@ def _print_table(rows: list[dict[str, object]], limit: int | None) -> None:
         typer.echo("No results.")
         return
     print_table(
-        ("Date", "Patient", "Eye", "Kind", "CDR", "Outcome", "Report", "Note"),
+        ("Study", "Date", "Patient", "Eye", "Kind", "CDR", "Outcome", "Report", "Note"),
         (
             (
+                row["study_id"],
                 row["study_date"],
                 row["patient_id"],
                 row["laterality"] or "?",

@@ -27,6 +27,8 @@ def status(
         typer.echo(json.dumps(asdict(state), default=datetime.isoformat))
         return
     typer.echo(f"Workers: {', '.join(state.workers) or 'NONE is running'}")
+    for fault in state.faults:
+        typer.echo(f"FAULT: {fault}")
     print_table(
         ("Queue", "Waiting", "Oldest"), ((q.stage, q.waiting, ago(q.oldest)) for q in state.queues)
     )
@@ -46,8 +48,11 @@ def status(
         )
     if state.problems:
         print_table(
-            ("Received", "Patient", "Problem", "Study"),
-            ((ago(p.received_at), p.patient_id, p.reason, p.study_uid) for p in state.problems),
+            ("Received", "Patient", "Problem", "Study", "Study UID"),
+            (
+                (ago(p.received_at), p.patient_id, p.reason, p.study_id, p.study_uid)
+                for p in state.problems
+            ),
         )
     else:
         typer.echo("No failures.")

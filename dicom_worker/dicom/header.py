@@ -1,7 +1,6 @@
 """Who and what an object is, read tolerantly and kept in a form that can be written strictly."""
 
 import hashlib
-import io
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,15 +10,16 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
-from pydicom import Dataset, uid
+from pydicom import Dataset, Sequence, uid
 from pydicom.charset import convert_encodings
-from pydicom.filereader import read_partial
 from pydicom.multival import MultiValue
 from pydicom.tag import Tag
 
 from dicom_worker.analysis.records import Kind, Laterality
-from dicom_worker.analysis.study import Source
+from dicom_worker.dicom.parsing import read_start
+from dicom_worker.errors import TooLargeError
 from dicom_worker.settings import Profile
+from dicom_worker.text import LONGEST_TEXT
 
 MANUFACTURER = "dicom-worker"
 _PHOTOGRAPHS = (
@@ -36,11 +36,6 @@ AMBIGUOUS_CLASSES = (
 MEASURED_CLASSES = (*_PHOTOGRAPHS, uid.OphthalmicTomographyImageStorage, *AMBIGUOUS_CLASSES)
 _COPIED_TEXT = ("PatientID", "IssuerOfPatientID", "PatientName", "AccessionNumber", "StudyID",
                 "ReferringPhysicianName", "StudyDescription")  # fmt: skip
-_PLACEHOLDER_ID = re.compile(
-    r"[\W_0]*|x+|9{3,}|(unknown|unk|anon|anonymous|anonymi[sz]ed|none|null|n/?a|no[ _-]?id|test|"
-    r"demo|temp|default|patient|emergency)",
-    re.IGNORECASE,
-)
 
 
 _tag = cache(Tag)  # pydicom is slow to look a keyword up, and a cube asks thousands of times
@@ -56,10 +51,18 @@ def value_of(dataset: Dataset, keyword: str) -> Any:
 
 
 def text_of(dataset: Dataset, keyword: str) -> str:
+    """The whole value, with any backslashes in it."""
     value = value_of(dataset, keyword)
-    if isinstance(value, MultiValue):
-        value = value[0]
-    return re.sub(r"[\x00-\x1f\x7f]", "", "" if value is None else str(value)).strip()
+    values = value if isinstance(value, MultiValue) else [value]
+    return _plain("" if value is None else "\\".join(map(str, values)))
+
+
+def _plain(text: str) -> str:
+    """Fit for any database's index. A digest keeps two over-long values apart."""
+    text = re.sub(r"[\x00-\x1f\x7f\ud800-\udfff]", "", text).strip()
+    return (
+        text if len(text) <= LONGEST_TEXT else f"{text[: LONGEST_TEXT - 17]}#{_digest(text)[:16]}"
+    )
 
 
 def numbers_of(dataset: Dataset, keyword: str) -> list[float]:
@@ -72,9 +75,13 @@ def numbers_of(dataset: Dataset, keyword: str) -> list[float]:
         return []
 
 
-def count_of(dataset: Dataset, keyword: str, default: int = 0) -> int:
+def count_of(dataset: Dataset, keyword: str) -> int:
     text = text_of(dataset, keyword)
-    return int(text) if text.isdecimal() else default
+    return int(text) if text.isdecimal() else 0
+
+
+def frame_count(dataset: Dataset) -> int:
+    return max(count_of(dataset, "NumberOfFrames"), 1)
 
 
 def kind_of(dataset: Dataset) -> Kind | None:
@@ -102,22 +109,6 @@ def laterality_of(*stated: str) -> Laterality | None:
     return Laterality(*sides) if sides in ({"R"}, {"L"}) else None
 
 
-class _BoundedFile(io.BufferedReader):
-    """Keeps the listener's memory flat whatever a header holds. Skipping a value costs nothing."""
-
-    _allowance = 8 * 2**20
-
-    def read(self, size: int | None = -1) -> bytes:
-        is_all = size is None or size < 0
-        content = super().read(
-            self._allowance + 1 if is_all else min(size or 0, self._allowance + 1)
-        )
-        self._allowance -= len(content)
-        if self._allowance < 0:
-            raise MemoryError
-        return content
-
-
 @dataclass(frozen=True, kw_only=True)
 class Header:
     sop_class_uid: str
@@ -134,18 +125,16 @@ class Header:
     columns: int = 0
     gather_key: str | None = None
     """Shared by the objects that may be slices of one volume."""
+    derived_from: str = ""
 
     @classmethod
     def read(cls, path: Path, sop_class_uid: str = "", sop_instance_uid: str = "") -> Self:
-        """Never raises: an object that cannot be parsed must still be stored and accounted for."""
-        dataset = Dataset()
-        with suppress(Exception), _BoundedFile(io.FileIO(path)) as file:
-            dataset = read_partial(
-                file, lambda tag, *_: tag > 0x00280030, defer_size="64 KB", force=True
-            )
-            _respell_character_set(dataset)
+        """Raises only past the limit of size: a damaged object must still be accounted for."""
+        dataset = _as_far_as_it_parses(path)
         sop_instance_uid = (
-            text_of(dataset, "SOPInstanceUID") or sop_instance_uid or _derived_uid(str(path))
+            text_of(dataset, "SOPInstanceUID")
+            or _plain(sop_instance_uid)
+            or _derived_uid(str(path))
         )
         series_uid = text_of(dataset, "SeriesInstanceUID") or _derived_uid(
             "series", sop_instance_uid
@@ -156,7 +145,7 @@ class Header:
         kind = kind_of(dataset)
         is_parsed = any(keyword in dataset for keyword in ("StudyInstanceUID", "PatientID", "Rows"))
         return cls(
-            sop_class_uid=text_of(dataset, "SOPClassUID") or sop_class_uid,
+            sop_class_uid=text_of(dataset, "SOPClassUID") or _plain(sop_class_uid),
             sop_instance_uid=sop_instance_uid,
             series_uid=series_uid,
             study_uid=text_of(dataset, "StudyInstanceUID") or _derived_uid("study", series_uid),
@@ -167,15 +156,8 @@ class Header:
             model=text_of(dataset, "ManufacturerModelName"),
             serial_number=text_of(dataset, "DeviceSerialNumber"),
             columns=count_of(dataset, "Columns"),
+            derived_from=_first_source(dataset),
             gather_key=_gather_key(dataset, kind, f"{series_uid} {laterality}"),
-        )
-
-    @property
-    def source(self) -> Source:
-        return Source(
-            sop_class_uid=self.sop_class_uid or uid.SecondaryCaptureImageStorage,
-            sop_instance_uid=self.sop_instance_uid,
-            series_uid=self.series_uid,
         )
 
     @property
@@ -185,20 +167,6 @@ class Header:
     @property
     def device(self) -> str:
         return " ".join(filter(None, (self.manufacturer, self.model, self.serial_number)))
-
-    @property
-    def patient_key(self) -> str | None:
-        """Links a patient's studies. A blank or placeholder id links nothing."""
-        patient_id = self.attributes.get("PatientID", "")
-        if _PLACEHOLDER_ID.fullmatch(patient_id):
-            return None
-        return _digest(self.attributes["IssuerOfPatientID"], patient_id)
-
-    @property
-    def study_key(self) -> str:
-        """A study UID that comes again with another patient is another study."""
-        who = (self.attributes.get(k, "") for k in ("PatientID", "PatientName", "PatientBirthDate"))
-        return _digest(self.study_uid, self.patient_key or _digest(*who))
 
     def profile(self, profiles: tuple[Profile, ...], calling_ae_title: str = "") -> Profile | None:
         """The first that matches."""
@@ -225,7 +193,7 @@ def _gather_key(dataset: Dataset, kind: Kind | None, series_and_eye: str) -> str
     sop_class = text_of(dataset, "SOPClassUID")
     if kind is not Kind.OCT and not (sop_class in AMBIGUOUS_CLASSES and is_grey(dataset)):
         return None
-    if count_of(dataset, "NumberOfFrames", 1) <= 1:
+    if frame_count(dataset) == 1:
         # The size keeps a localiser that shares the series out of the volume.
         return _digest(
             series_and_eye, sop_class, *(text_of(dataset, k) for k in ("Rows", "Columns"))
@@ -233,6 +201,26 @@ def _gather_key(dataset: Dataset, kind: Kind | None, series_and_eye: str) -> str
     concatenation = text_of(dataset, "ConcatenationUID")
     is_part = concatenation and count_of(dataset, "InConcatenationTotalNumber") != 1
     return _digest(series_and_eye, concatenation) if is_part else None
+
+
+def _first_source(dataset: Dataset) -> str:
+    sources = value_of(dataset, "SourceImageSequence")
+    is_sequence = isinstance(sources, Sequence)
+    return text_of(sources[0], "ReferencedSOPInstanceUID") if is_sequence else ""
+
+
+def _as_far_as_it_parses(path: Path) -> Dataset:
+    for last in ("PixelSpacing", "ImageLaterality", "PatientSex"):
+        try:
+            dataset = read_start(path, _tag(last))
+        except TooLargeError:
+            raise
+        except Exception:  # pydicom raises whatever the damage leads it to
+            continue
+        with suppress(Exception):
+            _respell_character_set(dataset)
+        return dataset
+    return Dataset()
 
 
 def _respell_character_set(dataset: Dataset) -> None:

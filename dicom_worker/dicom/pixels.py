@@ -1,31 +1,38 @@
 """One frame of an object as 8-bit grey or RGB, whatever its transfer syntax and colour encoding."""
 
 import io
+import re
+import struct
+from contextlib import suppress
 from pathlib import Path
 
 import imagecodecs
 import numpy as np
 from PIL import Image
-from pydicom import Dataset, dcmread, uid
+from pydicom import Dataset, uid
 from pydicom.encaps import get_frame
 from pydicom.pixels import pixel_array
 
 from dicom_worker.analysis.arrays import Pixels, to_8_bit
 from dicom_worker.analysis.image_files import check_size
-from dicom_worker.dicom.header import count_of, text_of
+from dicom_worker.dicom.header import count_of, frame_count, text_of
+from dicom_worker.dicom.parsing import read_whole
 from dicom_worker.errors import DicomWorkerError, UnreadableError, UnsupportedError
 
 _ZEISS_EXPORT = (
     "this Zeiss export holds no standard image (its pixels are missing or scrambled); "
     "have the device export standard DICOM images"
 )
+_MARKER = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])")  # those with a length
+_FRAME_MARKERS = b"\xc0\xc1\xc2\xc3\xc5\xc6\xc7\xc9\xca\xcb\xcd\xce\xcf\xf7"
 
 
 def read_dataset(path: Path) -> Dataset:
-    """Large values, the pixels among them, stay on disk until they are asked for."""
     with path.open("rb") as file:  # an OSError here is about the disk, not about the object
         try:
-            dataset = dcmread(file, defer_size="1 MB", force=True)
+            dataset = read_whole(file)
+        except DicomWorkerError:
+            raise
         except RecursionError as error:
             raise UnreadableError("the DICOM file's sequences are nested hundreds deep") from error
         except Exception as error:
@@ -49,6 +56,8 @@ def read_frame(dataset: Dataset, index: int = 0) -> Pixels:
             raise UnsupportedError(_ZEISS_EXPORT)
         raise UnreadableError("the object has no pixel data, or was cut short before its end")
     syntax = dataset.file_meta.TransferSyntaxUID
+    with suppress(ValueError, EOFError):  # damage, which decoding will meet again and name
+        dataset["PixelData"]  # loaded here, so that a fault of the disk is not blamed on the image
     try:
         pixels = _decode(dataset, index)
     except (MemoryError, DicomWorkerError):
@@ -68,26 +77,43 @@ def read_frame(dataset: Dataset, index: int = 0) -> Pixels:
 
 def _decode(dataset: Dataset, index: int) -> Pixels:
     syntax = dataset.file_meta.TransferSyntaxUID
-    if syntax in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit):
-        return _decode_jpeg(dataset, index)
+    if syntax.is_compressed and syntax != uid.RLELossless:
+        stream = get_frame(dataset.PixelData, index, number_of_frames=frame_count(dataset))
+        # A decoder allocates what the stream claims, whatever the header says.
+        if _size_in(stream) != (dataset.Rows, dataset.Columns):
+            raise ValueError("its size is not the one that Rows and Columns give")
+        if syntax in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit):
+            return _decode_jpeg(stream, count_of(dataset, "BitsStored"))
     pixels = pixel_array(dataset, index=index)
     if text_of(dataset, "PhotometricInterpretation") == "PALETTE COLOR":
         return _through_palette(pixels, dataset)
     return pixels
 
 
-def _decode_jpeg(dataset: Dataset, index: int) -> Pixels:
+def _size_in(stream: bytes) -> tuple[int, int]:
+    """Rows and columns, from a JPEG 2000 SIZ segment or a JPEG or JPEG-LS frame header."""
+    if not stream.startswith(b"\xff\xd8"):
+        start = stream.find(b"\xff\x4f\xff\x51")  # a JP2 wrapper may come first
+        if start < 0:
+            raise ValueError("it is not a JPEG or JPEG 2000 stream")
+        right, bottom, left, top = struct.unpack_from(">4L", stream, start + 8)
+        return bottom - top, right - left
+    position = 2
+    while marker := _MARKER.search(stream, position):
+        if marker[1] in _FRAME_MARKERS:
+            rows, columns = struct.unpack_from(">2H", stream, marker.end() + 3)
+            return rows, columns
+        position = marker.end() + int.from_bytes(stream[marker.end() : marker.end() + 2])
+    raise ValueError("the JPEG stream has no frame header")
+
+
+def _decode_jpeg(stream: bytes, bits: int) -> Pixels:
     """The stream's own markers say whether it holds YCbCr; the header often says it wrongly."""
-    frames = max(count_of(dataset, "NumberOfFrames", 1), 1)
-    stream = get_frame(dataset.PixelData, index, number_of_frames=frames)
-    if count_of(dataset, "BitsStored") > 8:  # which pydicom has only a GPL decoder for
-        pixels: Pixels = imagecodecs.jpeg8_decode(stream)
+    if bits > 8:  # which pydicom has only a GPL decoder for
         if not stream.rstrip(b"\0").endswith(b"\xff\xd9"):
             raise ValueError("the JPEG stream is cut short")
-        return pixels
+        return np.asarray(imagecodecs.jpeg8_decode(stream))
     with Image.open(io.BytesIO(stream), formats=("JPEG",)) as image:
-        if image.size != (dataset.Columns, dataset.Rows):
-            raise ValueError("its size is not the one that Rows and Columns give")
         return np.asarray(image)
 
 

@@ -10,7 +10,7 @@ from pydicom.uid import UID
 from dicom_worker.analysis.records import Kind, Laterality, Result
 from dicom_worker.analysis.study import Examined
 from dicom_worker.dicom.header import MEASURED_CLASSES, Header
-from dicom_worker.errors import DicomWorkerError, UnsupportedError
+from dicom_worker.errors import DicomWorkerError, TooLargeError, UnsupportedError
 from dicom_worker.settings import Profile
 
 
@@ -36,9 +36,12 @@ class Request:
             um_per_pixel=profile.um_per_pixel,
         )
 
-    def refused(self, error: DicomWorkerError) -> Examined:
+    def refused(self, error: DicomWorkerError, sop_class_uid: str = "") -> Examined:
         """With as much of the kind and the eye as can be had without the pixels."""
-        header = Header.read(self.paths[0])
+        try:
+            header = Header.read(self.paths[0], sop_class_uid)
+        except TooLargeError as too_large:
+            return Examined(result=Result.refusal(too_large))
         if header.sop_class_uid not in ("", *MEASURED_CLASSES):  # damaged or not, it is no image
             error = UnsupportedError(f"{UID(header.sop_class_uid).name} objects are not measured")
         kind, laterality = header.kind or self.kind, header.laterality or self.laterality

@@ -24,6 +24,7 @@ _NOT_FUNDUS_CAMERAS = {"397247004", "A-2B201", "409903006", "R-1021B"}
 @dataclass(frozen=True, kw_only=True)
 class Reading:
     scan: Scan
+    datasets: Sequence[Dataset] = ()
     frames: Sequence[tuple[int, int | None]] = ((0, None),)
     """For each frame of the scan: its file, and its number from 1 where that file has several."""
 
@@ -42,7 +43,8 @@ def read_scan(request: Request) -> Reading:
     supplied = Kind.OCT if header.is_grey(first) and request.spacing_um else None
     kind = header.kind_of(first) or request.kind or supplied
     if kind is not Kind.OCT:
-        return Reading(scan=_photograph(first, _side(stated_sides, request), kind, request))
+        photograph = _photograph(first, _side(stated_sides, request), kind, request)
+        return Reading(scan=photograph, datasets=[first])
     frames = straight_frames(datasets)
     stated_sides += [text_of(f.group("FrameAnatomySequence"), "FrameLaterality") for f in frames]
     if len(frames) > 1 and {"R", "L"} <= set(stated_sides[2:]):
@@ -50,7 +52,7 @@ def read_scan(request: Request) -> Reading:
     scan = oct_scan(
         frames, _side(stated_sides, request), request.spacing_um, request.frame_spacing_um
     )
-    return Reading(scan=scan, frames=[_place(frame) for frame in frames])
+    return Reading(scan=scan, datasets=datasets, frames=[_place(frame) for frame in frames])
 
 
 def _place(frame: Frame) -> tuple[int, int | None]:
@@ -74,15 +76,19 @@ def _from_image_file(path: Path, request: Request) -> Scan:
     return BScan(pixels=pixels, axial_um=axial, lateral_um=lateral, laterality=request.laterality)
 
 
-def _photograph(
-    dataset: Dataset, side: Laterality | None, kind: Kind | None, request: Request
-) -> Photograph:
+def other_light(dataset: Dataset) -> list[str]:
     image_type = value_of(dataset, "ImageType") or []
     terms = {
         term.strip().upper()
         for term in ([image_type] if isinstance(image_type, str) else image_type)
     }
-    if light := sorted(_OTHER_LIGHT & terms):
+    return sorted(_OTHER_LIGHT & terms)
+
+
+def _photograph(
+    dataset: Dataset, side: Laterality | None, kind: Kind | None, request: Request
+) -> Photograph:
+    if light := other_light(dataset):
         raise UnsupportedError(f"{light[0]} images are not measured, only colour photographs")
     if value_of(dataset, "ContrastBolusAgentSequence"):
         raise UnsupportedError("angiography is not measured, only colour photographs")

@@ -184,7 +184,8 @@ def _differences(eye: EyeFinding, findings: StudyFindings) -> Iterator[hd.sr.Mea
         change = result.measurements[key] - eye.history[-1].measurements[key]
         yield hd.sr.Measurement(codes.CDR_CHANGE, round(change, 3), codes.RATIO)
     for asymmetry in findings.asymmetries:
-        if (asymmetry.kind, Laterality.RIGHT) == (result.kind, result.laterality):
+        is_here = (asymmetry.kind, Laterality.RIGHT) == (result.kind, result.laterality)
+        if is_here and asymmetry.right_minus_left is not None:
             yield hd.sr.Measurement(
                 codes.CDR_ASYMMETRY, float(asymmetry.right_minus_left), codes.RATIO
             )

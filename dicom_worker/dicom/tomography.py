@@ -8,9 +8,9 @@ from pydicom import Dataset
 
 from dicom_worker.analysis.arrays import Floats
 from dicom_worker.analysis.records import BScan, Direction, Laterality, Volume
-from dicom_worker.dicom.header import count_of, numbers_of, text_of, value_of
+from dicom_worker.dicom.header import count_of, frame_count, numbers_of, text_of, value_of
 from dicom_worker.dicom.pixels import read_frame
-from dicom_worker.errors import UngradableError, UnsupportedError
+from dicom_worker.errors import TooLargeError, UngradableError, UnsupportedError
 
 MAX_FRAMES = 4096
 MAX_VOLUME_PIXELS = 2 * 10**9
@@ -68,19 +68,21 @@ class Frame:
         return supplied
 
 
+def check_volume_size(datasets: list[Dataset]) -> None:
+    frames = sum(map(frame_count, datasets))
+    if frames > MAX_FRAMES:
+        raise TooLargeError(f"the scan has {frames} frames; the limit is {MAX_FRAMES}")
+    sizes = (count_of(d, "Rows") * count_of(d, "Columns") * frame_count(d) for d in datasets)
+    if sum(sizes) > MAX_VOLUME_PIXELS:
+        raise TooLargeError(f"the scan has over {MAX_VOLUME_PIXELS // 10**9} gigapixels, the limit")
+
+
 def straight_frames(datasets: list[Dataset]) -> list[Frame]:
-    counts = [max(count_of(dataset, "NumberOfFrames", 1), 1) for dataset in datasets]
-    if sum(counts) > MAX_FRAMES:
-        raise UnsupportedError(f"the scan has {sum(counts)} frames; the limit is {MAX_FRAMES}")
-    sizes = (count_of(dataset, "Rows") * count_of(dataset, "Columns") for dataset in datasets)
-    if sum(size * count for size, count in zip(sizes, counts, strict=True)) > MAX_VOLUME_PIXELS:
-        raise UnsupportedError(
-            f"the scan has over {MAX_VOLUME_PIXELS // 10**9} gigapixels, the limit"
-        )
+    check_volume_size(datasets)
     frames = [
         Frame(dataset=dataset, source=source, index=index)
-        for source, (dataset, count) in enumerate(zip(datasets, counts, strict=True))
-        for index in range(count)
+        for source, dataset in enumerate(datasets)
+        for index in range(frame_count(dataset))
     ]
     straight = [frame for frame in frames if frame.is_straight]
     if not straight or _pattern(datasets[0]) in _CIRCLE_PATTERNS:

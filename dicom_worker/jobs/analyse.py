@@ -2,58 +2,63 @@
 
 import logging
 import time
+from dataclasses import replace
 
 from sqlalchemy.orm import Session
 
-from dicom_worker.analysis.records import Result, headline_ratio
+from dicom_worker.analysis.records import Kind, Laterality, Result, headline_ratio
+from dicom_worker.analysis.study import Examined
 from dicom_worker.dicom.header import Header
 from dicom_worker.dicom.request import Request
 from dicom_worker.errors import DicomWorkerError
-from dicom_worker.jobs.analysis_process import AnalysisProcess, InterruptedAnalysisError
-from dicom_worker.jobs.broker import COMPOSE
+from dicom_worker.jobs.analysis_process import AnalysisProcess
 from dicom_worker.jobs.context import Context
 from dicom_worker.store.counters import count
 from dicom_worker.store.leases import Lease
-from dicom_worker.store.results import save_result
-from dicom_worker.store.settling import schedule_report
-from dicom_worker.store.tables import Scan, Study
+from dicom_worker.store.settling import arriving_until
+from dicom_worker.store.tables import Scan
 
 log = logging.getLogger(__name__)
 
 MAX_ATTEMPTS = 4
+_LOST = "this node has lost its file of the image; send the image again"
 
 
 def analyse(context: Context, process: AnalysisProcess, lease: Lease) -> None:
     with context.database.read() as session:
         scan = session.get_one(Scan, lease.id)
-        paths = [context.files.path(each.file) for each in scan.instances if each.file]
-    request = Request(paths=paths)
-    if profiles := context.settings.profile:
-        profile = Header.read(paths[0]).profile(profiles, scan.calling_ae_title)
-        request = request.completed_by(profile)
-    error, started = None, time.monotonic()
-    if lease.attempt > MAX_ATTEMPTS:
-        error = (
-            f"gave up after {MAX_ATTEMPTS} attempts: {scan.error or 'each one killed its worker'}"
-        )
-        examined = request.refused(DicomWorkerError(error))
+        images = scan.images
+        not_before = arriving_until(session, scan.study) if scan.gather_key else None
+    if not_before:
+        with context.database.write() as session:
+            lease.put_off(session, not_before)
+        return
+    started, files = time.monotonic(), context.files
+    request = Request(paths=[files.path(each.file or "none") for each in images])
+    if any(files.is_lost(each.file) for each in images):
+        examined = _failure(request, scan, _LOST)
+    elif lease.attempt > MAX_ATTEMPTS:
+        cause = scan.error or "each one killed its worker"
+        examined = _failure(request, scan, f"gave up after {MAX_ATTEMPTS} attempts: {cause}")
     else:
-        try:
-            examined = process.examine(request)
-        except InterruptedAnalysisError as interruption:
-            log.warning("scan %d, attempt %d: %s", scan.id, lease.attempt, interruption)
-            with context.database.write() as session:
-                lease.retry_later(session, str(interruption))
-            return
-    with context.database.write() as session:
-        study = session.get_one(Study, scan.study_id, with_for_update=True)
-        lease.finish(session, error)
-        save_result(session, scan.id, examined)
-        is_due = schedule_report(session, study)
-        _count(session, scan, examined.result, time.monotonic() - started)
-    log.info("scan %d of study %d: %s", scan.id, study.id, examined.result.status)
-    if is_due:
-        context.waker.wake(COMPOSE, study.id)
+        if profiles := context.settings.profile:
+            profile = Header.read(request.paths[0]).profile(profiles, scan.calling_ae_title)
+            request = request.completed_by(profile)
+        examined = process.examine(request)
+        files.check()  # or a frame that could not be read would be blamed on the image
+    with context.transition() as life:
+        life.record_result(lease, examined)
+        _count(life.session, scan, examined.result, time.monotonic() - started)
+    log.info("scan %d of study %d: %s", scan.id, scan.study_id, examined.result.status)
+
+
+def _failure(request: Request, scan: Scan, reason: str) -> Examined:
+    known = replace(
+        request,
+        kind=Kind(scan.kind) if scan.kind else None,
+        laterality=Laterality(scan.laterality) if scan.laterality else None,
+    )
+    return known.refused(DicomWorkerError(reason), scan.images[0].sop_class_uid)
 
 
 def _count(session: Session, scan: Scan, result: Result, seconds: float) -> None:

@@ -5,21 +5,32 @@ import logging
 import multiprocessing
 import os
 import signal
+import threading
+import time
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
-from typing import Self
+from pathlib import Path
+from typing import Any, Self
 
+from dicom_worker.analysis.likeness import Likeness
 from dicom_worker.analysis.study import Examined
 from dicom_worker.dicom.request import Request
-from dicom_worker.errors import DicomWorkerError
+from dicom_worker.errors import DicomWorkerError, OutageError
 from dicom_worker.logs import configure_logging
 from dicom_worker.settings import Settings
 
 log = logging.getLogger(__name__)
 
+_SECONDS_BETWEEN_STARTS = 3
+
 
 class InterruptedAnalysisError(DicomWorkerError):
-    """Analysis gave no answer. Another attempt may."""
+    """Analysis gave no answer, perhaps because of the image. Another attempt may."""
+
+
+class FileFaultError(OutageError):
+    """The disk will not give the file."""
 
 
 class AnalysisProcess:
@@ -27,7 +38,11 @@ class AnalysisProcess:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._is_ready = self._closed = False
+        self._in_use = threading.RLock()
+        self._weight_files: list[Path] = []
+        self._fault: str | None = None
+        self._is_ready = self._is_loading = self._closed = False
+        self._next_start = 0.0
         self._start()
 
     def __enter__(self) -> Self:
@@ -38,22 +53,49 @@ class AnalysisProcess:
 
     def wait_until_ready(self) -> None:
         """Raises if the weights or the GPU are missing."""
-        if not self._process.is_alive() and self._is_ready:
-            self._restart()
-        if not self._is_ready:
-            self._answer(timeout=None)
-            self._is_ready = True
+        with self._in_use:
+            if self._is_ready and self._process.is_alive():
+                return
+            if self._closed or time.monotonic() < self._next_start:
+                raise OutageError(self._fault or "the worker is stopping")
+            if not self._is_loading:
+                self._start()
+            try:
+                self._weight_files = self._answer(timeout=None)
+            except DicomWorkerError as error:
+                self._fault = str(error)
+                self._next_start = time.monotonic() + _SECONDS_BETWEEN_STARTS
+                raise OutageError(self._fault) from error
+            self._is_ready, self._is_loading, self._fault = True, False, None
+
+    def check(self) -> str | None:
+        """What is missing. An idle child that has died is replaced, so that a fault shows early."""
+        if self._in_use.acquire(blocking=False):
+            with suppress(OutageError):
+                self.wait_until_ready()
+            self._in_use.release()
+        gone = (
+            f"the weights in {path} are gone" for path in self._weight_files if not path.exists()
+        )
+        return self._fault or next(gone, None)
 
     def examine(self, request: Request) -> Examined:
-        self.wait_until_ready()
-        answer = self._answer(self._settings.analysis_timeout_seconds, request)
-        assert answer
-        return answer
+        examined: Examined = self._ask(request)
+        return examined
+
+    def inspect(self, path: Path) -> Likeness | None:
+        likeness: Likeness | None = self._ask(path)
+        return likeness
 
     def close(self) -> None:
         self._closed = True
         self._process.kill()
         self._process.join()
+
+    def _ask(self, question: Request | Path) -> Any:
+        with self._in_use:
+            self.wait_until_ready()
+            return self._answer(self._settings.analysis_timeout_seconds, question)
 
     def _start(self) -> None:
         # glibc would hand each large array back to the kernel, and fault it in anew next time.
@@ -68,31 +110,30 @@ class AnalysisProcess:
         )
         self._process.start()
         far_end.close()
-        self._is_ready = False
+        self._is_ready, self._is_loading = False, True
 
-    def _restart(self) -> None:
-        if not self._closed:
-            self._process.kill()
-            self._pipe.close()
-            self._start()
-
-    def _answer(self, timeout: float | None, request: Request | None = None) -> Examined | None:
+    def _answer(self, timeout: float | None, question: Request | Path | None = None) -> Any:
         try:
-            if request:
-                self._pipe.send(request)
-            if self._pipe.poll(timeout):
-                answer: Examined | DicomWorkerError | None = self._pipe.recv()
-                if isinstance(answer, InterruptedAnalysisError):
-                    self._restart()  # after a CUDA fault, every later call in that process fails
-                if isinstance(answer, DicomWorkerError):
-                    raise answer
-                return answer
-            cause = f"analysis took longer than {timeout:g} s (analysis_timeout_seconds)"
+            if question:
+                self._pipe.send(question)
+            late = f"analysis took longer than {timeout or 0:g} s (analysis_timeout_seconds)"
+            answer = (
+                self._pipe.recv() if self._pipe.poll(timeout) else InterruptedAnalysisError(late)
+            )
         except (EOFError, OSError):
             self._process.join(5)
-            cause = f"the analysis process crashed (exit code {self._process.exitcode})"
-        self._restart()
-        raise InterruptedAnalysisError(cause)
+            answer = InterruptedAnalysisError(
+                f"the analysis process crashed (exit code {self._process.exitcode})"
+            )
+        if not isinstance(answer, DicomWorkerError):
+            return answer
+        if not isinstance(answer, FileFaultError):  # after a CUDA fault, every later call fails
+            self._process.kill()
+            self._pipe.close()
+            self._is_ready = self._is_loading = False
+            if isinstance(answer, OutageError):
+                self._fault = str(answer)
+        raise answer
 
 
 def _serve(pipe: Connection, settings: Settings) -> None:
@@ -102,28 +143,28 @@ def _serve(pipe: Connection, settings: Settings) -> None:
     os.nice(5)  # a device that is sending comes first
     configure_logging()
     from dicom_worker.analysis.analyzer import Analyzer
+    from dicom_worker.analysis.weights import GPU_FAULTS
+    from dicom_worker.dicom.likeness import inspect
     from dicom_worker.jobs.examination import examine
 
-    try:
+    def answer(question: Request | Path) -> object:
+        try:
+            return inspect(question) if isinstance(question, Path) else examine(analyzer, question)
+        except OSError as error:
+            return FileFaultError(f"the file cannot be read: {error.strerror or 'it is gone'}")
+        except GPU_FAULTS as error:
+            return OutageError(f"the GPU has failed ({type(error).__name__})")
+        except Exception as error:
+            log.exception("analysis raised an error")
+            return InterruptedAnalysisError(f"internal error in analysis ({type(error).__name__})")
+
+    with suppress(EOFError, ConnectionError):  # the parent has gone
         try:
             analyzer = Analyzer(settings.models_dir, settings.device, settings.thresholds)
         except DicomWorkerError as error:
             pipe.send(error)
             return
         gc.freeze()
-        pipe.send(None)
+        pipe.send(analyzer.weight_files)
         while True:
-            request = pipe.recv()
-            answer: Examined | DicomWorkerError
-            try:
-                answer = examine(analyzer, request)
-            except OSError as error:
-                answer = InterruptedAnalysisError(f"the file cannot be read: {error.strerror}")
-            except Exception as error:
-                log.exception("analysis raised an error")
-                answer = InterruptedAnalysisError(
-                    f"internal error in analysis ({type(error).__name__})"
-                )
-            pipe.send(answer)
-    except (EOFError, ConnectionError):
-        pass  # the parent has gone
+            pipe.send(answer(pipe.recv()))

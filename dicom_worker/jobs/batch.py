@@ -1,4 +1,4 @@
-"""The same way of a study for files on disk, with no database and no network."""
+"""The same way of a study for files on disk, with no stored database and no network."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,9 +9,15 @@ from dicom_worker.analysis.records import Result
 from dicom_worker.analysis.study import Examined, summarise
 from dicom_worker.dicom.header import Header
 from dicom_worker.dicom.request import Request, is_dicom
-from dicom_worker.errors import UnreadableError
-from dicom_worker.jobs.analysis_process import AnalysisProcess, InterruptedAnalysisError
+from dicom_worker.errors import DicomWorkerError, TooLargeError, UnreadableError
+from dicom_worker.jobs.analysis_process import (
+    AnalysisProcess,
+    FileFaultError,
+    InterruptedAnalysisError,
+)
+from dicom_worker.jobs.sorting import Place, sort_files
 from dicom_worker.settings import Form, Settings
+from dicom_worker.store.tables import Study
 
 _CLUTTER = ("thumbs.db", "desktop.ini")
 
@@ -19,8 +25,8 @@ _CLUTTER = ("thumbs.db", "desktop.ini")
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
     path: Path
-    header: Header | None
     examined: Examined
+    place: Place | None = None
     is_repeat: bool = False
     """Another file of the same volume came before this one."""
 
@@ -29,40 +35,24 @@ def examine_files(settings: Settings, paths: Sequence[Path], hints: Request) -> 
     """One outcome a file, in order, whatever became of it."""
     with AnalysisProcess(settings) as process:
         files = [(file, _header_or_error(file)) for path in paths for file in _files_in(path)]
-        volumes = _volumes(files)
+        headers = {file: header for file, header in files if isinstance(header, Header)}
+        places = sort_files(headers, process)
         process.wait_until_ready()
-        done: dict[str, Examined] = {}
+        done: dict[tuple[Path, ...], Examined] = {}
         for file, header in files:
-            if isinstance(header, UnreadableError):
-                examined = Examined(result=Result.refusal(header))
-                yield Outcome(path=file, header=None, examined=examined)
+            if isinstance(header, DicomWorkerError):
+                yield Outcome(path=file, examined=Examined(result=Result.refusal(header)))
             elif header is None:
-                examined = _examine(process, replace(hints, paths=[file]))
-                yield Outcome(path=file, header=None, examined=examined)
-            elif (key := _volume_key(header)) in done:
-                yield Outcome(path=file, header=header, examined=done[key], is_repeat=True)
+                yield Outcome(path=file, examined=_examine(process, replace(hints, paths=[file])))
+            elif (place := places[file]).paths in done:
+                yield Outcome(path=file, examined=done[place.paths], place=place, is_repeat=True)
             else:
-                parts = volumes.get(key, [(file, header)])
-                request = replace(hints, paths=[path for path, _ in parts])
+                request = replace(hints, paths=place.paths)
                 examined = _examine(process, request.completed_by(header.profile(settings.profile)))
-                examined = replace(examined, sources=[part.source for _, part in parts])
-                if key in volumes:
-                    done[key] = examined
-                yield Outcome(path=file, header=header, examined=examined)
-
-
-def _volumes(files: Sequence[tuple[Path, object]]) -> dict[str, list[tuple[Path, Header]]]:
-    """Those that come in several files. A second copy of a slice is left out."""
-    members: dict[str, dict[str, tuple[Path, Header]]] = {}
-    for file, header in files:
-        if isinstance(header, Header) and header.gather_key:
-            slices = members.setdefault(_volume_key(header), {})
-            slices.setdefault(header.sop_instance_uid, (file, header))
-    return {key: [*slices.values()] for key, slices in members.items() if len(slices) > 1}
-
-
-def _volume_key(header: Header) -> str:
-    return header.study_key + (header.gather_key or "")
+                examined = replace(examined, sources=place.sources)
+                if len(place.paths) > 1:
+                    done[place.paths] = examined
+                yield Outcome(path=file, examined=examined, place=place)
 
 
 def write_outputs(settings: Settings, outcomes: Sequence[Outcome], folder: Path) -> Iterator[Path]:
@@ -71,7 +61,7 @@ def write_outputs(settings: Settings, outcomes: Sequence[Outcome], folder: Path)
     from dicom_worker.dicom.derived import Revision, to_bytes
     from dicom_worker.dicom.outputs import report_objects
 
-    studies: dict[str, list[Outcome]] = {}
+    studies: dict[Study, dict[tuple[Path, ...], Examined]] = {}
     for outcome in (each for each in outcomes if not each.is_repeat):
         for name, picture in captioned(outcome.examined).items():
             path = _unused(
@@ -79,13 +69,12 @@ def write_outputs(settings: Settings, outcomes: Sequence[Outcome], folder: Path)
             )
             picture.save(path, compress_level=1)
             yield path
-        if outcome.header and outcome.header.attributes:
-            studies.setdefault(outcome.header.study_key, []).append(outcome)
-    for members in studies.values():
-        findings = summarise([each.examined for each in members], settings.thresholds)
-        header = members[0].header
-        if header and findings.eyes:
-            revision = Revision(study_uid=header.study_uid, attributes=header.attributes)
+        if (place := outcome.place) and place.study and place.study.attributes:
+            studies.setdefault(place.study, {})[place.paths] = outcome.examined
+    for study, scans in studies.items():
+        findings = summarise([*scans.values()], settings.thresholds)
+        if findings.eyes:
+            revision = Revision(study_uid=study.study_uid, attributes=study.attributes)
             for form, dataset in report_objects(findings, revision, set(Form)):
                 path = _unused(folder, f"report-{form}", ".dcm")
                 path.write_bytes(to_bytes(dataset))
@@ -114,11 +103,13 @@ def _files_in(path: Path) -> list[Path]:
     ) or [path]
 
 
-def _header_or_error(file: Path) -> Header | UnreadableError | None:
+def _header_or_error(file: Path) -> Header | DicomWorkerError | None:
     if file.is_dir():
         return UnreadableError("the folder holds no files")
     try:
         return Header.read(file) if is_dicom(file) else None
+    except TooLargeError as error:
+        return error
     except OSError as error:
         return UnreadableError(f"the file cannot be read: {error.strerror}")
 
@@ -126,5 +117,5 @@ def _header_or_error(file: Path) -> Header | UnreadableError | None:
 def _examine(process: AnalysisProcess, request: Request) -> Examined:
     try:
         return process.examine(request)
-    except InterruptedAnalysisError as error:
+    except (InterruptedAnalysisError, FileFaultError) as error:
         return request.refused(error)

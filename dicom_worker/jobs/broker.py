@@ -2,13 +2,18 @@
 
 import logging
 import queue
+import ssl
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
+from typing import NamedTuple
 
 from celery import Celery
+from kombu.exceptions import OperationalError
 
-from dicom_worker.errors import DicomWorkerError
+from dicom_worker.errors import DicomWorkerError, OutageError
 from dicom_worker.settings import Settings
+from dicom_worker.store.tables import Delivery, Rival, Scan, Study, Work, now
 
 log = logging.getLogger(__name__)
 
@@ -17,9 +22,18 @@ MESSAGE_SECONDS = 15
 """After this a message is dropped; if its work is still due, the sweeper sends another."""
 
 
-def delivery_queue(address: str) -> str:
+TASKS: dict[type[Work], str] = {Scan: ANALYSE, Rival: "compare", Study: COMPOSE, Delivery: DELIVER}
+
+
+def queue_of(table: type[Work], destination: str = "") -> str:
     """Each destination has its own, so that a dead one delays no other."""
-    return f"{DELIVER}.{address}"
+    return {Study: COMPOSE, Delivery: f"{DELIVER}.{destination}"}.get(table, ANALYSE)
+
+
+class Call(NamedTuple):
+    table: type[Work]
+    work_id: int
+    destination: str = ""
 
 
 def celery_app(settings: Settings) -> Celery:
@@ -29,6 +43,13 @@ def celery_app(settings: Settings) -> Celery:
     app = Celery("dicom_worker", set_as_current=False, fixups=[])
     app.conf.update(
         broker_url=url,
+        # Left to itself, kombu accepts any certificate. `ssl_` options in the URL replace these.
+        broker_use_ssl=url.startswith("rediss://")
+        and {
+            "ssl_cert_reqs": ssl.CERT_REQUIRED,
+            "ssl_check_hostname": True,
+            "ssl_ca_certs": settings.tls_ca_file and str(settings.tls_ca_file),
+        },
         broker_transport_options=(
             {"polling_interval": 0.01}
             if url.startswith("memory")
@@ -51,25 +72,47 @@ def celery_app(settings: Settings) -> Celery:
     return app
 
 
+def check_broker(settings: Settings) -> str:
+    with celery_app(settings).connection_for_write() as connection:
+        try:
+            connection.ensure_connection(max_retries=0)
+        except OperationalError as error:
+            raise OutageError(f"{connection.as_uri()} does not answer: {error}") from error
+        return str(connection.as_uri()) if settings.broker_url else "none needed"
+
+
 class Waker:
     """Sends from its own thread, so that a slow or dead broker holds nobody up."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, has_workers: bool) -> None:
         self._app = celery_app(settings)
-        self._outgoing: queue.Queue[tuple[str, int]] = queue.Queue(1000)
+        # With no broker a message stays in this process, where only its own workers can take it.
+        self._is_heard = has_workers or settings.broker_url is not None
+        self._outgoing: queue.Queue[Call] = queue.Queue(1000)
         threading.Thread(target=self._send_all, name="waker", daemon=True).start()
 
-    def wake(self, queue_name: str, work_id: int) -> None:
-        with suppress(queue.Full):
-            self._outgoing.put_nowait((queue_name, work_id))
+    def wake_due(self, rows: Iterable[Work]) -> None:
+        """Past scans are left to the sweeper, which lets live ones go first."""
+        for row in sorted(rows, key=lambda row: row.id):
+            if row.due_at and row.due_at <= now() and not getattr(row, "is_backfill", False):
+                self.wake(Call(type(row), row.id, getattr(row, "destination", "")))
+
+    def wake(self, call: Call) -> None:
+        if self._is_heard:
+            with suppress(queue.Full):
+                self._outgoing.put_nowait(call)
 
     def _send_all(self) -> None:
         was_up = True
         while True:
-            queue_name, work_id = self._outgoing.get()
+            table, work_id, destination = self._outgoing.get()
             try:
-                task = queue_name.partition(".")[0]
-                self._app.send_task(task, (work_id,), queue=queue_name, expires=MESSAGE_SECONDS)
+                self._app.send_task(
+                    TASKS[table],
+                    (work_id,),
+                    queue=queue_of(table, destination),
+                    expires=MESSAGE_SECONDS,
+                )
                 was_up = True
             except Exception:
                 if was_up:

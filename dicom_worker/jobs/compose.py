@@ -4,28 +4,24 @@ import hashlib
 import json
 import logging
 import time
+from collections.abc import Sequence
 
 from imagecodecs import zlibng_encode
-from sqlalchemy import select, update
+from sqlalchemy.orm import Session
 
-from dicom_worker.analysis.study import Headline, Source, StudyFindings
+from dicom_worker.analysis.records import headline_ratio
+from dicom_worker.analysis.study import StudyFindings
 from dicom_worker.dicom.derived import Revision, to_bytes
 from dicom_worker.dicom.outputs import report_objects
-from dicom_worker.jobs.broker import delivery_queue
 from dicom_worker.jobs.context import Context
-from dicom_worker.settings import Form
+from dicom_worker.settings import Destination, Form, Settings
 from dicom_worker.store.counters import count
 from dicom_worker.store.findings import findings_of
 from dicom_worker.store.leases import Lease
+from dicom_worker.store.lifecycle import must_send
+from dicom_worker.store.results import source_of
 from dicom_worker.store.settling import busy_until
-from dicom_worker.store.tables import (
-    Delivery,
-    Report,
-    ReportObject,
-    Scan,
-    StoredResult,
-    Study,
-)
+from dicom_worker.store.tables import Delivery, Report, ReportObject, Study
 
 log = logging.getLogger(__name__)
 
@@ -44,47 +40,60 @@ def compose(context: Context, lease: Lease) -> None:
         not_before = busy_until(session, study)
         if not_before is None:
             findings = findings_of(session, study, settings.thresholds)
-            report = _new_report(context, study, findings)
+            reports = _reports_due(session, settings, study, findings)
     # Anything that changed the study meanwhile took the lease away, so none of this commits.
-    with database.write() as session:
+    with context.transition() as life:
         if not_before:
-            lease.put_off(session, not_before)
+            lease.put_off(life.session, not_before)
             return
-        lease.finish(
-            session, headline=findings.headline if findings.eyes or findings.withdrawn else None
-        )
-        of_study = StoredResult.scan_id.in_(select(Scan.id).filter_by(study_id=study.id))
-        speaks = StoredResult.id.in_([eye.scans[0].result_id for eye in findings.eyes])
-        session.execute(update(StoredResult).where(of_study).values(speaks_for_eye=speaks))
-        if report is None:
-            return
-        is_suspect = findings.headline is Headline.GLAUCOMA_SUSPECT
-        session.execute(update(Study).filter_by(id=study.id).values(urgency=int(is_suspect)))
-        session.add(report)
-        count(session, "stage report", amount=time.monotonic() - started)
-    log.info("study %d: revision %d composed", study.id, report.revision)
-    for each in report.objects:
-        for delivery in each.deliveries:
-            context.waker.wake(delivery_queue(delivery.destination), delivery.id)
+        life.record_reports(lease, findings, reports, can_send=bool(settings.destination))
+        if reports:
+            count(life.session, "stage report", amount=time.monotonic() - started)
+    for report in reports:
+        log.info("study %d: revision %d composed", study.id, report.revision)
 
 
-def _new_report(context: Context, study: Study, findings: StudyFindings) -> Report | None:
-    fingerprint = _fingerprint(findings)
-    destinations = context.settings.destination if study.may_send else ()
-    sent = [report for report in study.reports if report.is_sent]
-    last = (sent if destinations else study.reports)[-1:]
-    # Without attributes nothing could be parsed, so there is no patient to report to.
-    if (
-        not (findings.eyes or findings.withdrawn)
-        or not study.attributes
-        or (last and last[0].fingerprint == fingerprint)
-    ):
-        return None
+def _reports_due(
+    session: Session, settings: Settings, study: Study, findings: StudyFindings
+) -> list[Report]:
+    """One to send, if one is owed and would say something new. And one to keep, if the latest does
+    not give the present results."""
+    if not study.attributes:  # nothing could be parsed, so there is no patient to report to
+        return []
+    reports, sent = list(study.reports), study.last_sent
+    if settings.destination and must_send(study):
+        released = findings
+        if any(scan.result and scan.result.is_withheld for scan in study.scans):
+            released = findings_of(session, study, settings.thresholds, to_send=True)
+        is_known = sent and _gives(sent, study, released) and sent.quoted == _quoted(released)
+        if (released.eyes or (sent and released.withdrawn)) and not is_known:
+            reports.append(_report(study, released, reports, sent, settings.destination))
+    latest = reports[-1] if reports else None
+    if (findings.eyes or findings.withdrawn) and not (latest and _gives(latest, study, findings)):
+        reports.append(_report(study, findings, reports, latest, ()))
+    return reports[len(study.reports) :]
+
+
+def _gives(report: Report, study: Study, findings: StudyFindings) -> bool:
+    return (
+        not report.is_retracted
+        and report.attributes == study.attributes
+        and report.fingerprint == _fingerprint(findings)
+    )
+
+
+def _report(
+    study: Study,
+    findings: StudyFindings,
+    earlier: Sequence[Report],
+    predecessor: Report | None,
+    destinations: Sequence[Destination],
+) -> Report:
     revision = Revision(
         study_uid=study.study_uid,
         attributes=study.attributes,
-        number=len(study.reports) + 1,
-        predecessor=_as_source(last[0].objects[0]) if last else None,
+        number=earlier[-1].revision + 1 if earlier else 1,
+        predecessor=source_of(predecessor.objects[0]) if predecessor else None,
     )
     # A retraction must arrive even where only outlines are wanted, which cannot say it.
     wanted = {
@@ -110,17 +119,19 @@ def _new_report(context: Context, study: Study, findings: StudyFindings) -> Repo
         revision=revision.number,
         headline=findings.headline,
         is_sent=bool(destinations),
-        fingerprint=fingerprint,
+        fingerprint=_fingerprint(findings),
+        attributes=study.attributes,
+        quoted=_quoted(findings),
         objects=objects,
     )
 
 
-def _as_source(sent: ReportObject) -> Source:
-    return Source(
-        sop_class_uid=sent.sop_class_uid,
-        sop_instance_uid=sent.sop_instance_uid,
-        series_uid=sent.series_uid,
-    )
+def _quoted(findings: StudyFindings) -> list[list[object]]:
+    return [
+        [eye.title, earlier.date, earlier.measurements[headline_ratio(earlier.measurements)]]
+        for eye in findings.eyes
+        for earlier in eye.history
+    ]
 
 
 def _fingerprint(findings: StudyFindings) -> str:

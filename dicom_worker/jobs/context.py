@@ -1,12 +1,16 @@
 """What every job needs."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Self
 
 from dicom_worker.jobs.broker import Waker
 from dicom_worker.settings import Settings
+from dicom_worker.store import lifecycle
 from dicom_worker.store.database import Database
 from dicom_worker.store.files import FileStore
+from dicom_worker.store.retention import open_files
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,8 +21,18 @@ class Context:
     waker: Waker
 
     @classmethod
-    def open(cls, settings: Settings) -> Self:
-        files = FileStore(settings.data_dir)
-        files.create()
+    def open(cls, settings: Settings, *, has_workers: bool = False) -> Self:
         database = Database.open(settings, create=True)
-        return cls(settings=settings, database=database, files=files, waker=Waker(settings))
+        return cls(
+            settings=settings,
+            database=database,
+            files=open_files(settings.data_dir, database),
+            waker=Waker(settings, has_workers=has_workers),
+        )
+
+    @contextmanager
+    def transition(self) -> Iterator[lifecycle.Lifecycle]:
+        """Wakes whatever it made due, once it has committed."""
+        with lifecycle.transition(self.database, self.files) as life:
+            yield life
+        self.waker.wake_due(life.scheduled)

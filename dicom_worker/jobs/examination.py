@@ -4,11 +4,13 @@ from contextlib import suppress
 
 from dicom_worker.analysis.analyzer import Analyzer
 from dicom_worker.analysis.fundus.grad_cam import grad_cam
+from dicom_worker.analysis.likeness import Likeness
 from dicom_worker.analysis.pictures import heat_view, views_of
 from dicom_worker.analysis.records import Photograph, Result, Scan, Volume
 from dicom_worker.analysis.study import Examined
+from dicom_worker.dicom.likeness import likeness_of
 from dicom_worker.dicom.request import Request
-from dicom_worker.dicom.scans import read_scan
+from dicom_worker.dicom.scans import Reading, read_scan
 from dicom_worker.errors import DicomWorkerError
 
 
@@ -29,10 +31,18 @@ def examine(analyzer: Analyzer, request: Request) -> Examined:
     return Examined(
         result=result,
         views=views,
+        likenesses=_likenesses(reading),
         key_source=source,
         key_frame=frame,
         pattern=_pattern(reading.scan, result),
     )
+
+
+def _likenesses(reading: Reading) -> list[Likeness | None]:
+    scan, datasets = reading.scan, reading.datasets
+    if isinstance(scan, Volume) or len(datasets) != 1 or reading.frames[0] != (0, None):
+        return [likeness_of(dataset) for dataset in datasets]
+    return [likeness_of(datasets[0], scan.pixels)]
 
 
 def _pattern(scan: Scan, result: Result) -> str:

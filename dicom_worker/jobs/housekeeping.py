@@ -4,13 +4,16 @@ import logging
 import os
 import socket
 import threading
+import time
 from collections.abc import Callable
 from datetime import timedelta
 
-from sqlalchemy import delete
+from sqlalchemy import delete, select
 
+from dicom_worker.jobs.analysis_process import AnalysisProcess
 from dicom_worker.jobs.context import Context
 from dicom_worker.store.retention import expire_images, sweep_leftovers
+from dicom_worker.store.status import is_alive
 from dicom_worker.store.tables import HEARTBEAT, Worker, now
 
 log = logging.getLogger(__name__)
@@ -29,13 +32,30 @@ def repeat(chore: Callable[[], None], seconds: float, stopping: threading.Event)
             stopping.wait(seconds)
 
 
-def beat(context: Context) -> None:
-    with context.database.write() as session:
-        session.merge(Worker(name=WORKER_NAME, seen_at=now()))
-        session.execute(delete(Worker).where(Worker.seen_at < now() - 3 * HEARTBEAT))
+class Heartbeat:
+    """Says at once when the worker comes to lack something, or has it again."""
+
+    def __init__(self, context: Context, process: AnalysisProcess) -> None:
+        self._context, self._process = context, process
+        self._fault: str | None = None
+        self._next = 0.0
+
+    def beat(self) -> None:
+        fault = self._context.files.fault or self._process.check()
+        if fault == self._fault and time.monotonic() < self._next:
+            return
+        with self._context.database.write() as session:
+            session.merge(Worker(name=WORKER_NAME, seen_at=now(), fault=fault))
+            dead = select(Worker.name).where(~is_alive()).with_for_update(skip_locked=True)
+            session.execute(delete(Worker).where(Worker.name.in_(dead)))
+        if fault != self._fault:
+            log.warning(fault or "what was missing is back")
+        self._fault, self._next = fault, time.monotonic() + HEARTBEAT.total_seconds()
 
 
 def tidy(context: Context) -> None:
+    if context.files.fault:
+        return
     retention = timedelta(days=context.settings.retention_days)
     if count := expire_images(context.database, context.files, retention):
         log.info("deleted the source images of %d studies", count)

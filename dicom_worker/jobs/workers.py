@@ -4,27 +4,36 @@ import logging
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 
 from sqlalchemy import delete
-from sqlalchemy.exc import NoResultFound, SQLAlchemyError
+from sqlalchemy.exc import SQLAlchemyError
 
 from dicom_worker.jobs.analyse import analyse
 from dicom_worker.jobs.analysis_process import AnalysisProcess
-from dicom_worker.jobs.broker import ANALYSE, COMPOSE, celery_app, delivery_queue
+from dicom_worker.jobs.attempts import Job, attempt
+from dicom_worker.jobs.broker import TASKS, celery_app, queue_of
+from dicom_worker.jobs.compare import compare
 from dicom_worker.jobs.compose import compose
 from dicom_worker.jobs.context import Context
-from dicom_worker.jobs.deliver import deliver, readdress_outbox
-from dicom_worker.jobs.housekeeping import WORKER_NAME, beat, repeat, seconds_between_tidying, tidy
+from dicom_worker.jobs.deliver import deliver, take_up_destinations
+from dicom_worker.jobs.housekeeping import (
+    WORKER_NAME,
+    Heartbeat,
+    repeat,
+    seconds_between_tidying,
+    tidy,
+)
 from dicom_worker.jobs.sweeper import SWEEP_SECONDS, Sweeper
-from dicom_worker.store.leases import Lease, LeaseLostError, claim
-from dicom_worker.store.tables import HEARTBEAT, Delivery, Scan, Study, Work, Worker, now
+from dicom_worker.network.sender import hang_up
+from dicom_worker.store.leases import Lease, LeaseLostError
+from dicom_worker.store.tables import Delivery, Rival, Scan, Study, Work, Worker, now
 
 log = logging.getLogger(__name__)
 
-_GRACE_SECONDS = 8
+_GRACE_SECONDS = {Scan: 8, Rival: 8, Study: 8, Delivery: 3}
 
 
 class Workers:
@@ -32,21 +41,20 @@ class Workers:
         self._context = context
         self._stopping = threading.Event()
         self._in_hand: set[Lease] = set()
-        readdress_outbox(context)
+        take_up_destinations(context)
+        analysis = {Scan: analyse, Rival: compare}
         self._threads = [
-            self._consumer(ANALYSE, Scan, partial(analyse, context, process)),
-            self._consumer(COMPOSE, Study, partial(compose, context)),
+            self._consumer({t: partial(job, context, process) for t, job in analysis.items()}),
+            self._consumer({Study: partial(compose, context)}),
             *(
-                self._consumer(
-                    delivery_queue(each.address), Delivery, partial(deliver, context, each)
-                )
+                self._consumer({Delivery: partial(deliver, context, each)}, each.address)
                 for each in context.settings.destination
             ),
             *(
                 threading.Thread(target=repeat, args=(chore, seconds, self._stopping), daemon=True)
                 for chore, seconds in (
                     (Sweeper(context).sweep, SWEEP_SECONDS),
-                    (partial(beat, context), HEARTBEAT.total_seconds()),
+                    (Heartbeat(context, process).beat, 0.5),
                     (partial(tidy, context), seconds_between_tidying(context)),
                 )
             ),
@@ -61,8 +69,8 @@ class Workers:
     def close(self) -> None:
         """Finishes the work in hand, or hands it back for another worker to take at once."""
         self._stopping.set()
-        deadline = time.monotonic() + _GRACE_SECONDS
-        while self._in_hand and time.monotonic() < deadline:
+        started = time.monotonic()
+        while any(time.monotonic() - started < _GRACE_SECONDS[e.table] for e in [*self._in_hand]):
             time.sleep(0.02)
         for lease in list(self._in_hand):
             with (
@@ -70,19 +78,22 @@ class Workers:
                 self._context.database.write() as session,
             ):
                 lease.put_off(session, now())
+        hang_up()
         with suppress(SQLAlchemyError), self._context.database.write() as session:
             session.execute(delete(Worker).filter_by(name=WORKER_NAME))
 
-    def _consumer(
-        self, queue: str, table: type[Work], job: Callable[[Lease], None]
-    ) -> threading.Thread:
+    def _consumer(self, jobs: Mapping[type[Work], Job], destination: str = "") -> threading.Thread:
         # An app of its own, because a Celery worker narrows its whole app to its queues.
         app = celery_app(self._context.settings)
+        (queue,) = {queue_of(table, destination) for table in jobs}
 
-        def task(work_id: int) -> None:
-            self._attempt(table, work_id, job)
+        def register(table: type[Work]) -> None:
+            @app.task(name=TASKS[table], shared=False)  # type: ignore[untyped-decorator]
+            def task(work_id: int) -> None:
+                self._attempt(table, work_id, jobs[table])
 
-        app.task(task, name=queue.partition(".")[0], shared=False)
+        for table in jobs:
+            register(table)
         worker = app.WorkController(
             hostname=f"{queue}@{socket.gethostname()}".replace("%", ""),
             queues=[queue],
@@ -100,27 +111,6 @@ class Workers:
 
         return threading.Thread(target=consume, name=queue, daemon=True)
 
-    def _attempt(self, table: type[Work], work_id: int, job: Callable[[Lease], None]) -> None:
-        if self._stopping.is_set():
-            return
-        try:
-            with claim(self._context.database, table, work_id) as lease:
-                if lease:
-                    self._hold(lease, job)
-        except (LeaseLostError, NoResultFound):
-            pass  # the work changed, or was erased, while it was being done
-        except SQLAlchemyError:
-            log.warning("%s %d: the database does not answer", table.__tablename__, work_id)
-
-    def _hold(self, lease: Lease, job: Callable[[Lease], None]) -> None:
-        self._in_hand.add(lease)
-        try:
-            job(lease)
-        except (LeaseLostError, NoResultFound):
-            raise
-        except Exception as error:
-            log.exception("%s %d, attempt %d", lease.table.__tablename__, lease.id, lease.attempt)
-            with self._context.database.write() as session:
-                lease.retry_later(session, f"internal error ({type(error).__name__})")
-        finally:
-            self._in_hand.discard(lease)
+    def _attempt(self, table: type[Work], work_id: int, job: Job) -> None:
+        if not self._stopping.is_set():
+            attempt(self._context.database, table, work_id, job, self._in_hand)

@@ -17,7 +17,7 @@ from pynetdicom.dsutils import create_file_meta
 from pynetdicom.events import Event
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
-from dicom_worker.errors import DicomWorkerError
+from dicom_worker.errors import DicomWorkerError, OutageError
 from dicom_worker.network.spool import Spool
 from dicom_worker.network.tls import tls_context
 from dicom_worker.settings import Settings
@@ -62,6 +62,8 @@ class Arrival:
     sop_instance_uid: str
     calling_ae_title: str
     connection: str
+    move_originator: str = ""
+    """The AE title whose C-MOVE made the sender send it."""
 
 
 def listening_address(settings: Settings) -> str:
@@ -238,11 +240,14 @@ def store_spooled(
                 sop_instance_uid=str(request.AffectedSOPInstanceUID),
                 calling_ae_title=caller,
                 connection=connection,
+                move_originator=request.MoveOriginatorApplicationEntityTitle or "",
             )
         )
         status.Status = _SUCCESS
     except Exception as error:
-        cause = error.strerror if isinstance(error, OSError) else None
+        cause = getattr(error, "strerror", None)
+        if isinstance(error, DicomWorkerError):
+            cause = "the image folder is away" if isinstance(error, OutageError) else str(error)
         log.error("refused an object: %s", cause or "it could not be recorded", exc_info=not cause)
         status.Status = _OUT_OF_RESOURCES
         status.ErrorComment = (cause or "the object could not be recorded; try again")[:64]

@@ -36,7 +36,7 @@ def find_series(
                 _answers(pacs, association.send_c_find(_identifier(level, **matching), _FIND))
             )
 
-        for study in ask("STUDY", StudyInstanceUID="", ModalitiesInStudy="", **keys):
+        for study in ask("STUDY", **{"StudyInstanceUID": "", "ModalitiesInStudy": "", **keys}):
             held = study.get("ModalitiesInStudy") or modalities
             if set(modalities).isdisjoint([held] if isinstance(held, str) else held):
                 continue

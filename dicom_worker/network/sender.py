@@ -1,9 +1,10 @@
 """The Storage SCU."""
 
 import socket
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
+from weakref import WeakSet
 
 from pydicom import Dataset, uid
 from pynetdicom import AE, Association, build_context, evt
@@ -18,10 +19,16 @@ from dicom_worker.settings import Destination, Settings
 
 _CONNECT_SECONDS = 5
 _ANSWER_SECONDS = 25
+_ALREADY_STORED = 0x0111
+_open_sockets: WeakSet[socket.socket] = WeakSet()
 
 
 class UnreachableError(DicomWorkerError):
-    """The peer is down, hangs or will not talk to us. No object could have gone through."""
+    """The peer is down, hangs or will not talk to us."""
+
+
+class UnansweredError(UnreachableError):
+    """The peer was sent this object, and aborted or fell silent. It may have stored it."""
 
 
 class RefusedError(DicomWorkerError):
@@ -67,8 +74,13 @@ def associate(
         association.release()
 
 
-def send(settings: Settings, peer: Destination, datasets: Sequence[Dataset]) -> None:
-    """A warning status counts as stored, which is what the standard says it means."""
+def send(
+    settings: Settings,
+    peer: Destination,
+    datasets: Sequence[Dataset],
+    before_each: Callable[[], None] = lambda: None,
+) -> None:
+    """A warning counts as stored, as the standard says, and so does "duplicate SOP instance"."""
     wanted = {(dataset.SOPClassUID, dataset.file_meta.TransferSyntaxUID) for dataset in datasets}
     plain: list[str] = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
     # A context for each syntax: offered both in one, a peer may pick the one that needs recoding.
@@ -79,10 +91,12 @@ def send(settings: Settings, peer: Destination, datasets: Sequence[Dataset]) -> 
     ]
     with associate(settings, peer, contexts) as association:
         for dataset in datasets:
+            before_each()
             status = association.send_c_store(dataset).get("Status")
             if status is None:
-                raise UnreachableError(f"{peer.address} took the object but did not answer")
-            if code_to_category(status) not in (STATUS_SUCCESS, STATUS_WARNING):
+                raise UnansweredError(f"{peer.address} took the object but did not answer")
+            is_stored = code_to_category(status) in (STATUS_SUCCESS, STATUS_WARNING)
+            if not is_stored and status != _ALREADY_STORED:
                 raise RefusedError(f"{peer.address} refused the object with status 0x{status:04X}")
 
 
@@ -90,6 +104,13 @@ def check_accepts(settings: Settings, peer: Destination, sop_classes: Sequence[s
     with associate(settings, peer, [build_context(each) for each in sop_classes]) as association:
         if association.rejected_contexts:
             raise _not_accepted(peer, association.rejected_contexts)
+
+
+def hang_up() -> None:
+    """On every peer. pynetdicom's threads would keep a stopping process waiting for an answer."""
+    for each in list(_open_sockets):
+        with suppress(OSError):
+            each.shutdown(socket.SHUT_RDWR)
 
 
 def _not_accepted(peer: Destination, contexts: Sequence[PresentationContext]) -> RefusedError:
@@ -100,5 +121,6 @@ def _not_accepted(peer: Destination, contexts: Sequence[PresentationContext]) ->
 def _tune_socket(event: Event) -> None:
     transport = event.assoc.dul.socket
     if transport and transport.socket:
+        _open_sockets.add(transport.socket)
         transport.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         transport.socket.settimeout(_ANSWER_SECONDS)  # or a peer that stops reading blocks for ever

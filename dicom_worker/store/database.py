@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from functools import cache
 from importlib import import_module, resources
 from pathlib import Path
@@ -16,8 +16,16 @@ from sqlalchemy.orm import Session
 from dicom_worker.errors import DicomWorkerError
 from dicom_worker.settings import Settings
 from dicom_worker.store.tables import SCHEMA_REVISION, Base
+from dicom_worker.store.views import replace_views
 
 SQLITE_FILE = "dicom-worker.db"
+_OLDEST_SQLITE = (3, 35)  # which brought RETURNING
+_LOCK_NAME = text("SELECT pg_advisory_xact_lock(hashtextextended(:name, 0))")
+# A process that freezes while it holds locks is cut off before those who wait for it give up.
+_TIME_LIMITS = (
+    "SELECT set_config('idle_in_transaction_session_timeout', '10s', true), "
+    "set_config('lock_timeout', '20s', true)"
+)
 
 
 def database_url(settings: Settings) -> URL:
@@ -38,6 +46,12 @@ class Database:
     def __init__(self, url: URL) -> None:
         self.url = url
         self.is_sqlite = url.get_backend_name() == "sqlite"
+        if self.is_sqlite and sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise DicomWorkerError(
+                f"this Python has SQLite {sqlite3.sqlite_version}, and 3.35 or later is needed; "
+                "set database_url to a PostgreSQL database, or use a Python with a newer SQLite, "
+                "such as conda-forge's"
+            )
         self.engine = create_engine(
             url,
             hide_parameters=True,
@@ -53,6 +67,8 @@ class Database:
         if self.is_sqlite:
             event.listen(self.engine, "connect", _prepare_sqlite)
             event.listen(self.engine, "begin", _begin_sqlite)
+        else:
+            event.listen(self.engine, "begin", _begin_postgresql)
 
     @classmethod
     def open(cls, settings: Settings, *, create: bool = False) -> Self:
@@ -94,10 +110,23 @@ class Database:
         from alembic import command
         from alembic.config import Config
 
-        with self.write() as session:
-            config = Config(attributes={"connection": session.connection()})
+        engine = self.engine.execution_options(writes=True, migrates=True)
+        with self._writer, engine.begin() as connection:
+            config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", _migrations())
             command.upgrade(config, to)
+            if to == "head":
+                replace_views(connection)
+        self.engine.dispose()  # that connection must not be used for anything else
+
+    def empty_log(self) -> bool:
+        """False while a reader keeps SQLite from emptying its write-ahead log."""
+        if not self.is_sqlite:
+            return True
+        # A short wait, since nobody can write meanwhile.
+        with closing(sqlite3.connect(str(self.url.database), timeout=0.1)) as connection:
+            is_busy, *_ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        return not is_busy
 
     @contextmanager
     def read(self) -> Iterator[Session]:
@@ -112,24 +141,26 @@ class Database:
             yield session
 
 
-def upsert(
-    session: Session, table: type[Base], *, add: tuple[str, ...] = (), **values: Any
-) -> None:
-    """Inserts a row, or updates the one with its key. Columns in `add` are added to."""
+def lock_names(session: Session, *names: str) -> None:
+    """Until the transaction ends, for what may have no row yet. SQLite has one writer anyway."""
+    connection = session.connection()
+    for name in names if connection.dialect.name == "postgresql" else ():
+        connection.execute(_LOCK_NAME, {"name": name})
+
+
+def upsert(session: Session, table: type[Base], **values: Any) -> None:
+    """Inserts a row, or updates the one with its key."""
     session.flush()
     connection = session.connection()
-    connection.execute(_upsert(connection.dialect.name, table, tuple(values), add), values)
+    connection.execute(_upsert(connection.dialect.name, table, tuple(values)), values)
 
 
 @cache  # building a statement costs more than running it
-def _upsert(
-    dialect: str, table: type[Base], columns: tuple[str, ...], add: tuple[str, ...]
-) -> Executable:
+def _upsert(dialect: str, table: type[Base], columns: tuple[str, ...]) -> Executable:
     insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(table.__table__)
-    old, new = insert.table.columns, insert.excluded
-    changes = {name: old[name] + new[name] if name in add else new[name] for name in columns}
     statement: Executable = insert.on_conflict_do_update(
-        index_elements=insert.table.primary_key, set_=changes
+        index_elements=insert.table.primary_key,
+        set_={name: insert.excluded[name] for name in columns},
     )
     return statement
 
@@ -145,5 +176,13 @@ def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
 
 
 def _begin_sqlite(connection: Connection) -> None:
-    writes = connection.get_execution_options().get("writes")
-    connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+    options = connection.get_execution_options()
+    if options.get("migrates"):  # or rebuilding a table would delete the rows that refer to it
+        connection.exec_driver_sql("PRAGMA foreign_keys=OFF")
+    connection.exec_driver_sql("BEGIN IMMEDIATE" if options.get("writes") else "BEGIN")
+
+
+def _begin_postgresql(connection: Connection) -> None:
+    options = connection.get_execution_options()
+    if options.get("writes") and not options.get("migrates"):
+        connection.exec_driver_sql(_TIME_LIMITS)

@@ -1,47 +1,96 @@
-"""Removes a patient entirely."""
+"""Removes a patient entirely: rows, files, and what SQLite's log still holds of them."""
 
-from contextlib import closing
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 from sqlalchemy import delete, select
 
 from dicom_worker.errors import DicomWorkerError
+from dicom_worker.store import patients
 from dicom_worker.store.database import Database
 from dicom_worker.store.files import FileStore
-from dicom_worker.store.retention import files_of
-from dicom_worker.store.tables import AuditEntry, Fetch, Instance, Scan, Study
+from dicom_worker.store.identity import Attributes, Person
+from dicom_worker.store.lifecycle import transition
+from dicom_worker.store.retention import files_of, unclaimed_files
+from dicom_worker.store.tables import AuditEntry, Fetch, Instance, Rival, Scan, Study
+
+_ERASED, _FINISHED = "erased", "finished erasing"
+_PATIENCE_SECONDS = 10
 
 
-def studies_of(database: Database, patient_id: str, issuer: str | None) -> list[int]:
+@dataclass(frozen=True, kw_only=True)
+class Erasure:
+    """What is to go."""
+
+    study_ids: Sequence[int]
+    rival_ids: Sequence[int]
+    strays: Sequence[Path]
+    """Files without a row: refused during an outage, or cut off on their way in."""
+
+
+def find(
+    database: Database,
+    files: FileStore,
+    studies: Sequence[Study],
+    is_theirs: Callable[[str, Person], bool],
+    read_header: Callable[[Path], tuple[str, Attributes]],
+) -> Erasure:
+    """`is_theirs` judges an object that is in no study, by its study's UID and its patient."""
+    files.check()
+    strays = [*unclaimed_files(database, files), *files.spool.glob("*")]
     with database.read() as session:
-        rows = session.execute(select(Study.id, Study.attributes).filter_by(patient_id=patient_id))
-        issuers = {
-            study_id: attributes.get("IssuerOfPatientID", "") for study_id, attributes in rows
-        }
-    if issuer is None and len(set(issuers.values())) > 1:
-        raise DicomWorkerError(
-            f"several patients have that id; give --issuer, one of {sorted({*issuers.values()})}"
+
+        def belongs(study_uid: str, attributes: Attributes) -> bool:
+            return is_theirs(study_uid, Person.of(patients.after_merges(session, attributes)))
+
+        return Erasure(
+            study_ids=[study.id for study in studies],
+            rival_ids=[
+                rival.id
+                for rival in session.scalars(select(Rival)).all()
+                if belongs(rival.study_uid, rival.received["attributes"])
+            ],
+            strays=[path for path in strays if belongs(*read_header(path))],
         )
-    if found := [study_id for study_id, its in issuers.items() if issuer in (None, its)]:
-        return found
-    raise DicomWorkerError("there is no such patient")
 
 
-def erase(database: Database, files: FileStore, study_ids: list[int], user_name: str) -> None:
+def erase(database: Database, files: FileStore, erasure: Erasure, user_name: str) -> None:
     """The files go before the commit, so that a crash leaves rows by which to erase again."""
-    with database.write() as session:
-        session.execute(
-            select(Study.id).where(Study.id.in_(study_ids)).order_by(Study.id).with_for_update()
-        )
-        names = session.scalars(files_of(study_ids)).all()
-        if names and not files.images.is_dir():
-            raise DicomWorkerError(f"the images are not in {files.images}; check --data-dir")
-        files.delete(names)
-        series = select(Instance.series_uid).join(Scan).where(Scan.study_id.in_(study_ids))
+    for path in erasure.strays:
+        path.unlink(missing_ok=True)
+    ids = erasure.study_ids
+    with transition(database, files) as life:
+        session, studies = life.session, life.lock(Study.id.in_(ids))
+        rivals = delete(Rival).where(Rival.id.in_(erasure.rival_ids)).returning(Rival.file)
+        files.delete([*session.scalars(files_of(ids)), *session.scalars(rivals)])
+        series = select(Instance.series_uid).join(Scan).where(Scan.study_id.in_(ids))
         session.execute(delete(Fetch).where(Fetch.series_uid.in_(series)))
-        session.execute(delete(Study).where(Study.id.in_(study_ids)))
+        life.erase(studies)
+        for study in studies:
+            patients.forget_merges(session, study.person)
         session.add_all(
-            AuditEntry(user_name=user_name, action="erased", study_id=each) for each in study_ids
+            AuditEntry(user_name=user_name, action=_ERASED, study_id=each)
+            for each in [*ids] or (None,)
         )
-    if database.is_sqlite:  # the write-ahead log still holds the old pages
-        with closing(database.engine.raw_connection()) as connection:
-            connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def is_unfinished(database: Database) -> bool:
+    with database.read() as session:
+        steps = select(AuditEntry.action).where(AuditEntry.action.in_([_ERASED, _FINISHED]))
+        return session.scalar(steps.order_by(AuditEntry.id.desc()).limit(1)) == _ERASED
+
+
+def finish(database: Database, user_name: str) -> None:
+    """SQLite keeps the old pages for as long as any reader might want them."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not database.empty_log():
+        if time.monotonic() > deadline:
+            raise DicomWorkerError(
+                "the erasure is not finished: another program is reading the database, so its "
+                "files still hold the erased rows; close that program and run this command again"
+            )
+        time.sleep(0.2)
+    with database.write() as session:
+        session.add(AuditEntry(user_name=user_name, action=_FINISHED))

@@ -5,30 +5,64 @@ import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
-from dicom_worker.errors import DicomWorkerError
+from dicom_worker.errors import DicomWorkerError, OutageError
+
+_MARKER = ".present"
 
 
 class FileStore:
     def __init__(self, data_dir: Path) -> None:
         self.spool = data_dir.resolve() / "spool"
         self.images = data_dir.resolve() / "images"
+        self._marker = self.images / _MARKER
 
-    def create(self) -> None:
+    def create(self, *, holds_images: bool) -> None:
+        """An empty folder is not taken for the store while the database says that it holds images:
+        it may be where a disk is yet to be mounted."""
         try:
-            for folder in (self.spool.parent, self.spool, self.images):
+            for folder in (self.spool.parent, self.spool):
                 folder.mkdir(0o700, parents=True, exist_ok=True)
+            if not holds_images or any(self.images.glob("??")):
+                self.images.mkdir(0o700, exist_ok=True)
+                self._marker.touch(0o600)
+                _sync(self.images)
             _sync(self.images.parent)
         except OSError as error:
             raise DicomWorkerError(f"cannot use {error.filename}: {error.strerror}") from error
 
+    @property
+    def fault(self) -> str | None:
+        if os.access(self._marker, os.F_OK):
+            return None
+        return (
+            f"the image folder {self.images} is away; check data_dir and its disk, or if it is "
+            f"lost for good, make it again with an empty file {_MARKER} in it"
+        )
+
+    def check(self) -> None:
+        if fault := self.fault:
+            raise OutageError(fault)
+
+    def is_lost(self, name: str | None) -> bool:
+        """The folder is there, and this file is not."""
+        is_missing = name is None or not self.path(name).exists()
+        self.check()
+        return is_missing and (name is None or not self.path(name).exists())
+
     def keep(self, spooled: Path) -> str:
         """Moves a file in for good, and returns the name to record."""
-        name = uuid.uuid4().hex
+        self.check()
+        return self._move(spooled, uuid.uuid4().hex)
+
+    def rename(self, name: str, new_name: str) -> str:
+        return self._move(self.path(name), new_name)
+
+    def _move(self, source: Path, name: str) -> str:
         path = self.path(name)
         if not path.parent.exists():
             path.parent.mkdir(0o700, exist_ok=True)
             _sync(self.images)
-        spooled.rename(path)
+        source.replace(path)
         _sync(path.parent)
         return name
 

@@ -1,5 +1,6 @@
 """What a study's rows add up to, with the patient's earlier results that compare with them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sqlalchemy import select
@@ -7,76 +8,68 @@ from sqlalchemy.orm import Session
 
 from dicom_worker.analysis.flags import Thresholds
 from dicom_worker.analysis.records import Status
-from dicom_worker.analysis.study import (
-    Examined,
-    EyeFinding,
-    Source,
-    StudyFindings,
-    best_first,
-    summarise,
-)
+from dicom_worker.analysis.study import Examined, EyeFinding, StudyFindings, best_first, summarise
 from dicom_worker.analysis.trend import Earlier
-from dicom_worker.store.results import load_examined
+from dicom_worker.store.patients import record_of
+from dicom_worker.store.results import last_released, load_examined, sources_of
 from dicom_worker.store.tables import Scan, StoredResult, Study
 
 
-def findings_of(session: Session, study: Study, thresholds: Thresholds) -> StudyFindings:
-    standing: dict[int, Examined] = {}
-    holder: dict[Source, int] = {}
-    withdrawn: list[Source] = []
-    for scan in (each for each in study.scans if each.result):
-        examined = load_examined(scan)
-        if scan.withdrawn_at:
-            withdrawn += (
-                examined.sources if examined.result.status is not Status.UNSUPPORTED else ()
-            )
-            continue
-        # Where one UID came with two contents, the first copy that could be read stands.
-        twins = {
-            holder[source] for source in examined.sources if source in holder
-        } & standing.keys()
-        if all(standing[twin].result.status is Status.FAILED for twin in twins):
-            for twin in twins:
-                del standing[twin]
-            standing[scan.id] = examined
-            holder |= dict.fromkeys(examined.sources, scan.id)
-    findings = summarise(list(standing.values()), thresholds, withdrawn)
+def findings_of(
+    session: Session, study: Study, thresholds: Thresholds, *, to_send: bool = False
+) -> StudyFindings:
+    """`to_send` passes over results that are withheld."""
+    standing = [
+        load_examined(scan, last_released(session, scan.result) if to_send else scan.result)
+        for scan in study.scans
+        if scan.result and scan.standing and not scan.withdrawn_at
+    ]
+    withdrawn = [
+        source
+        for scan in study.scans
+        if scan.withdrawn_at and not (scan.result and scan.result.status == Status.UNSUPPORTED)
+        for source in sources_of(scan)
+    ]
+    findings = summarise(standing, thresholds, withdrawn)
+    if not (findings.eyes or withdrawn) and study.reports:  # corrected into nothing to measure
+        return summarise(standing, thresholds, [s for each in standing for s in each.sources])
+    earlier = {
+        each.id: each.study_date
+        for each in record_of(session, study)
+        if each.study_date and study.study_date and each.study_date < study.study_date
+    }
     eyes = [
-        replace(eye, date=study.study_date, history=_history(session, study, eye))
+        replace(eye, date=study.study_date, history=_history(session, earlier, eye))
         for eye in findings.eyes
     ]
     return replace(findings, eyes=eyes)
 
 
-def _history(session: Session, study: Study, eye: EyeFinding) -> list[Earlier]:
+def _history(session: Session, days_by_study: dict[int, str], eye: EyeFinding) -> Sequence[Earlier]:
     """Oldest first, one for each earlier day."""
     scan = eye.scans[0]
-    if not (study.patient_key and study.study_date and scan.result.laterality and scan.result.flag):
+    if not (days_by_study and scan.result.laterality and scan.result.flag):
         return []
     comparable = (
-        select(Scan, Study.study_date, Study.attributes)
-        .join(Study)
+        select(Scan, StoredResult)
         .join(StoredResult)
         .where(
-            Study.patient_key == study.patient_key,
-            Study.study_date < study.study_date,
+            Scan.study_id.in_(days_by_study),
             Scan.device == scan.device,
             Scan.withdrawn_at.is_(None),
-            Scan.conflict.is_(None),
             StoredResult.is_current,
             StoredResult.status == Status.MEASURED,
             StoredResult.laterality == scan.result.laterality,
             StoredResult.pattern == scan.pattern,
             StoredResult.model_version == scan.result.model_version,
         )
-        .order_by(Study.study_date)
     )
     days: dict[str, list[Examined]] = {}
-    for earlier, day, attributes in session.execute(comparable):
-        # An id that was mistyped, or is used for anyone, shows in the birth dates.
-        if len({each["PatientBirthDate"] for each in (attributes, study.attributes)} - {""}) < 2:
-            days.setdefault(str(day), []).append(load_examined(earlier, with_views=False))
+    for earlier, stored in session.execute(comparable):
+        if earlier.standing:
+            examined = load_examined(earlier, stored, with_views=False)
+            days.setdefault(days_by_study[earlier.study_id], []).append(examined)
     return [
-        Earlier(date=day, measurements=best_first(scans)[0].result.measurements)
-        for day, scans in days.items()
+        Earlier(date=day, measurements=best_first(days[day])[0].result.measurements)
+        for day in sorted(days)
     ]

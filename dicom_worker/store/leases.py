@@ -6,14 +6,15 @@ doubled or late is harmless, and work whose holder died falls due again by itsel
 
 import logging
 import threading
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import update
+from sqlalchemy import ColumnElement, or_, update
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
@@ -23,31 +24,45 @@ from dicom_worker.store.tables import State, Work, now
 log = logging.getLogger(__name__)
 
 LEASE = timedelta(seconds=15)
-LONGEST_BACKOFF_SECONDS = 30
+LONGEST_WAIT = timedelta(seconds=30)
+"""Nothing is put off for longer, so a time well past this means that the clock was set back."""
+_HORIZON = LONGEST_WAIT + timedelta(seconds=5)
 
 
 class LeaseLostError(Exception):
     """The work changed, or another worker took it over. What was done must not be committed."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False)
 class Lease:
     table: type[Work]
     id: int
     holder: str
     attempt: int
+    renewed: float = field(default_factory=time.monotonic)
+
+    def check(self) -> None:
+        """Before a step that cannot be undone: this process may have been frozen meanwhile."""
+        if time.monotonic() - self.renewed > LEASE.total_seconds():
+            raise LeaseLostError
 
     def finish(self, session: Session, error: str | None = None, **values: Any) -> None:
         state = State.FAILED if error else State.DONE
         self._release(session, state=state, due_at=None, finished_at=now(), error=error, **values)
 
     def retry_later(self, session: Session, error: str, **values: Any) -> None:
-        delay = timedelta(seconds=min(2 ** min(self.attempt - 2, 8), LONGEST_BACKOFF_SECONDS))
-        self._release(session, state=State.WAITING, due_at=now() + delay, error=error, **values)
+        delay = timedelta(seconds=2 ** min(self.attempt - 2, 8))
+        self._release(
+            session, state=State.WAITING, due_at=_soon(now() + delay), error=error, **values
+        )
 
-    def put_off(self, session: Session, until: datetime) -> None:
+    def put_off(self, session: Session, until: datetime, **values: Any) -> None:
         """Hands the work back untried, so the attempt does not count."""
-        self._release(session, state=State.WAITING, due_at=until, attempts=self.attempt - 1)
+        values |= {"due_at": _soon(until), "attempts": self.attempt - 1}
+        self._release(session, state=State.WAITING, **values)
+
+    def cancel(self, session: Session, reason: str) -> None:
+        self._release(session, state=State.CANCELLED, due_at=None, finished_at=now(), error=reason)
 
     def renew(self, session: Session) -> None:
         self._update(session, due_at=now() + LEASE)
@@ -61,6 +76,14 @@ class Lease:
             raise LeaseLostError
 
 
+def is_due(table: type[Work]) -> ColumnElement[bool]:
+    return table.due_at.is_not(None) & or_(table.due_at <= now(), table.due_at > now() + _HORIZON)
+
+
+def is_awaited(moment: datetime) -> bool:
+    return now() < moment <= now() + _HORIZON
+
+
 @contextmanager
 def claim(database: Database, table: type[Work], work_id: int) -> Iterator[Lease | None]:
     """None if the work is not due. While the block runs, the lease is renewed."""
@@ -68,7 +91,7 @@ def claim(database: Database, table: type[Work], work_id: int) -> Iterator[Lease
     with database.write() as session:
         attempt = session.scalar(
             update(table)
-            .where(table.id == work_id, table.due_at <= now())
+            .where(table.id == work_id, is_due(table))
             .values(
                 state=State.RUNNING,
                 holder=holder,
@@ -92,8 +115,17 @@ def claim(database: Database, table: type[Work], work_id: int) -> Iterator[Lease
 def start_over(work: Work, due_at: datetime) -> None:
     """Makes work due afresh, and takes it from whoever holds it: its input has changed."""
     work.queued_at = work.queued_at if work.due_at else now()
-    work.state, work.due_at, work.holder = State.WAITING, due_at, None
+    work.state, work.due_at, work.holder = State.WAITING, _soon(due_at), None
     work.attempts, work.error, work.finished_at = 0, None, None
+
+
+def cancel(work: Work) -> None:
+    if work.due_at:
+        work.state, work.due_at, work.holder, work.error = State.CANCELLED, None, None, None
+
+
+def _soon(moment: datetime) -> datetime:
+    return min(moment, now() + LONGEST_WAIT)
 
 
 def _keep_renewing(database: Database, lease: Lease, over: threading.Event) -> None:
@@ -101,6 +133,7 @@ def _keep_renewing(database: Database, lease: Lease, over: threading.Event) -> N
         try:
             with database.write() as session:
                 lease.renew(session)
+            lease.renewed = time.monotonic()
         except LeaseLostError:
             return
         except SQLAlchemyError:

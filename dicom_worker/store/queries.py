@@ -30,6 +30,7 @@ _EYE = case((StoredResult.id.is_(None), Scan.laterality), else_=StoredResult.lat
 
 @dataclass(frozen=True, kw_only=True)
 class ResultFilter:
+    study_id: int | None = None
     study_uid: str | None = None
     patient: str | None = None
     accession: str | None = None
@@ -46,6 +47,7 @@ class ResultFilter:
 
     def on_studies(self) -> list[ColumnElement[bool]]:
         return _given(
+            (Study.id.__eq__, self.study_id),
             (Study.study_uid.__eq__, self.study_uid),
             (Study.patient_id.__eq__, self.patient),
             (Study.accession_number.__eq__, self.accession),
@@ -112,7 +114,7 @@ def _results(wanted: ResultFilter) -> Select[*tuple[Any, ...]]:
                 (Scan.withdrawn_at.is_not(None), WITHDRAWN),
                 else_=func.coalesce(StoredResult.status, PENDING),
             ).label("status"),
-            StoredResult.reason,
+            func.coalesce(StoredResult.reason, Scan.error).label("reason"),
             StoredResult.cdr,
             StoredResult.flag,
             StoredResult.flag_reasons,

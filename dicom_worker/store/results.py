@@ -1,5 +1,7 @@
 """Analysis's records into rows, and back."""
 
+from typing import Protocol
+
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
@@ -12,20 +14,29 @@ from dicom_worker.analysis.records import (
     Status,
     headline_ratio,
 )
-from dicom_worker.analysis.study import Examined, Source, View
+from dicom_worker.analysis.study import Examined, Source, StudyFindings, View
 from dicom_worker.store.tables import Preview, Scan, StoredResult, Study
 
+_SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
+"""For a file too damaged to name its class."""
 
-def save_result(session: Session, scan_id: int, examined: Examined) -> None:
+
+def set_aside(session: Session, scan: Scan) -> None:
+    if scan.result:
+        scan.result.is_current = scan.result.speaks_for_eye = False
+        session.flush()
+    session.expire(scan, ["result"])
+
+
+def save(session: Session, scan: Scan, examined: Examined, *, withhold: bool) -> None:
     result = examined.result
-    session.execute(
-        update(StoredResult)
-        .filter_by(scan_id=scan_id)
-        .values(is_current=False, speaks_for_eye=False)
-    )
+    for copy, likeness in zip(scan.images, examined.likenesses, strict=False):
+        copy.likeness = copy.likeness or likeness
+    set_aside(session, scan)
     session.add(
         StoredResult(
-            scan_id=scan_id,
+            scan_id=scan.id,
+            is_withheld=withhold,
             kind=result.kind,
             laterality=result.laterality,
             status=result.status,
@@ -49,24 +60,49 @@ def save_result(session: Session, scan_id: int, examined: Examined) -> None:
     )
 
 
+def mark_speakers(session: Session, study: Study, findings: StudyFindings) -> None:
+    of_study = StoredResult.scan_id.in_(select(Scan.id).filter_by(study_id=study.id))
+    speaks = StoredResult.id.in_([eye.scans[0].result_id for eye in findings.eyes])
+    session.execute(update(StoredResult).where(of_study).values(speaks_for_eye=speaks))
+
+
+def last_released(session: Session, current: StoredResult) -> StoredResult:
+    if not current.is_withheld:
+        return current
+    released = select(StoredResult).filter_by(scan_id=current.scan_id, is_withheld=False)
+    return session.scalars(released.order_by(StoredResult.id.desc()).limit(1)).one()
+
+
 def examined_in_study(session: Session, study_uid: str) -> list[Examined]:
     scans = select(Scan).join(Study).filter_by(study_uid=study_uid).order_by(Scan.id)
-    return [load_examined(scan) for scan in session.scalars(scans)]
+    return [load_examined(scan, scan.result) for scan in session.scalars(scans) if scan.result]
 
 
-def load_examined(scan: Scan, *, with_views: bool = True) -> Examined:
-    stored = scan.result
-    assert stored
+class _Named(Protocol):
+    @property
+    def sop_class_uid(self) -> str: ...
+    @property
+    def sop_instance_uid(self) -> str: ...
+    @property
+    def series_uid(self) -> str: ...
+
+
+def source_of(image: _Named) -> Source:
+    return Source(
+        sop_class_uid=image.sop_class_uid or _SECONDARY_CAPTURE,
+        sop_instance_uid=image.sop_instance_uid,
+        series_uid=image.series_uid,
+    )
+
+
+def sources_of(scan: Scan) -> list[Source]:
+    return [source_of(copy) for copy in scan.images]
+
+
+def load_examined(scan: Scan, stored: StoredResult, *, with_views: bool = True) -> Examined:
     drawing = stored.drawing
     return Examined(
-        sources=[
-            Source(
-                sop_class_uid=i.sop_class_uid,
-                sop_instance_uid=i.sop_instance_uid,
-                series_uid=i.series_uid,
-            )
-            for i in scan.instances
-        ],
+        sources=sources_of(scan),
         result=Result(
             kind=Kind(stored.kind) if stored.kind else None,
             status=Status(stored.status),

@@ -1,29 +1,42 @@
 """Deletes source images once they are no longer needed, and what crashes left behind."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
-from sqlalchemy import Select, delete, exists, or_, select, update
+from sqlalchemy import Select, delete, exists, or_, select, union_all, update
 
 from dicom_worker.store.database import Database
 from dicom_worker.store.files import FileStore
+from dicom_worker.store.outbox import drop_parked
 from dicom_worker.store.tables import (
     Delivery,
     Instance,
     Report,
     ReportObject,
+    Rival,
     Scan,
     Sender,
     Study,
     now,
 )
 
+_FILES_A_QUERY = 1000
+
+
+def open_files(data_dir: Path, database: Database) -> FileStore:
+    with database.read() as session:
+        holds_images = session.scalar(select(exists().where(Instance.file > "")))
+    files = FileStore(data_dir)
+    files.create(holds_images=bool(holds_images))
+    return files
+
 
 def expire_images(database: Database, files: FileStore, retention: timedelta) -> int:
     """Results, hashes and previews stay. Returns the number of studies whose files went."""
+    files.check()
     cutoff = now() - retention
     unfinished_scan = (
         exists().where(Scan.study_id == Study.id, Scan.due_at.is_not(None)).correlate(Study)
@@ -51,7 +64,7 @@ def expire_images(database: Database, files: FileStore, retention: timedelta) ->
             names = session.scalars(files_of([study_id])).all()
             scans = select(Scan.id).filter_by(study_id=study_id)
             session.execute(update(Instance).where(Instance.scan_id.in_(scans)).values(file=None))
-            session.execute(update(Scan).filter_by(study_id=study_id).values(gather_key=None))
+            drop_parked(session, study_id)
             reports = select(Report.id).filter_by(study_id=study_id)
             session.execute(
                 update(ReportObject).where(ReportObject.report_id.in_(reports)).values(content=None)
@@ -75,16 +88,21 @@ def sweep_leftovers(
         partial.unlink(missing_ok=True)
     # A file without a row was never acknowledged, unless the database is an old backup. So it
     # too is kept for the whole retention period.
-    unclaimed_for = max(retention, timedelta(hours=1))
-    for folder in files.images.iterdir():
-        names = {path.stem for path in _older_than(folder.glob("*.dcm"), unclaimed_for)}
-        with database.read() as session:
-            known = {
-                name for name in names if session.scalar(select(Instance.id).filter_by(file=name))
-            }
-        files.delete(names - known)
+    for path in _older_than(unclaimed_files(database, files), max(retention, timedelta(hours=1))):
+        path.unlink(missing_ok=True)
     with database.write() as session:
         session.execute(delete(Sender).where(Sender.until < now()))
+
+
+def unclaimed_files(database: Database, files: FileStore) -> Iterator[Path]:
+    for folder in files.images.glob("??"):
+        paths = list(folder.glob("*.dcm"))
+        for start in range(0, len(paths), _FILES_A_QUERY):
+            some = {path.stem: path for path in paths[start : start + _FILES_A_QUERY]}
+            claims = (select(file).where(file.in_(some)) for file in (Instance.file, Rival.file))
+            with database.read() as session:
+                claimed = set(session.scalars(union_all(*claims)))
+            yield from (path for name, path in some.items() if name not in claimed)
 
 
 def _older_than(paths: Iterable[Path], age: timedelta) -> list[Path]:

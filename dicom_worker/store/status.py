@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
 from dicom_worker.analysis.records import Status
@@ -11,6 +11,9 @@ from dicom_worker.store.tables import (
     HEARTBEAT,
     Delivery,
     DestinationState,
+    Report,
+    ReportObject,
+    Rival,
     Scan,
     State,
     StoredResult,
@@ -21,7 +24,11 @@ from dicom_worker.store.tables import (
 )
 
 _MOST_PROBLEMS = 20
-_STAGES: dict[str, type[Work]] = {"analysis": Scan, "reports": Study, "deliveries": Delivery}
+_STAGES: dict[str, list[type[Work]]] = {
+    "analysis": [Scan, Rival],
+    "reports": [Study],
+    "deliveries": [Delivery],
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +60,8 @@ class Problem:
 class Overview:
     queues: list[Queue]
     workers: list[str]
+    faults: list[str]
+    """What of ours the workers are waiting for."""
     outboxes: list[Outbox]
     problems: list[Problem]
     """The newest failures and UID conflicts."""
@@ -60,18 +69,29 @@ class Overview:
 
 def queues(session: Session) -> list[Queue]:
     found = []
-    for stage, table in _STAGES.items():
-        pending = select(func.count(), func.min(table.queued_at)).where(table.due_at.is_not(None))
-        waiting, oldest = session.execute(pending).one()
-        found.append(Queue(stage=stage, waiting=waiting, oldest=oldest))
+    for stage, tables in _STAGES.items():
+        pending = (
+            select(func.count(), func.min(t.queued_at)).where(t.due_at.is_not(None)) for t in tables
+        )
+        counts, times = zip(*(session.execute(each).one() for each in pending), strict=True)
+        oldest = min(filter(None, times), default=None)
+        found.append(Queue(stage=stage, waiting=sum(counts), oldest=oldest))
     return found
 
 
+def is_alive() -> ColumnElement[bool]:
+    return Worker.seen_at.between(now() - 3 * HEARTBEAT, now() + 3 * HEARTBEAT)
+
+
+def faults(session: Session) -> list[str]:
+    return sorted(set(filter(None, session.scalars(select(Worker.fault).where(is_alive())))))
+
+
 def overview(session: Session, configured: list[str]) -> Overview:
-    alive = select(Worker.name).where(Worker.seen_at > now() - 3 * HEARTBEAT).order_by(Worker.name)
     return Overview(
         queues=queues(session),
-        workers=list(session.scalars(alive)),
+        workers=list(session.scalars(select(Worker.name).where(is_alive()).order_by(Worker.name))),
+        faults=faults(session),
         outboxes=_outboxes(session, configured),
         problems=_problems(session),
     )
@@ -101,9 +121,19 @@ def _problems(session: Session) -> list[Problem]:
         select(*about, StoredResult.reason)
         .join_from(StoredResult, Scan)
         .join(Study)
-        .where(*failed)
+        .where(*failed, Scan.withdrawn_at.is_(None))
         .order_by(StoredResult.scan_id.desc()),
         select(*about, Study.error).where(Study.state == State.FAILED).order_by(Study.id.desc()),
+        select(*about, Scan.error)
+        .join_from(Scan, Study)
+        .where(Scan.error.is_not(None))
+        .order_by(Scan.error.desc()),
+        select(*about, Delivery.error)
+        .join_from(Delivery, ReportObject)
+        .join(Report)
+        .join(Study)
+        .where(Delivery.state == State.PARKED)
+        .distinct(),
         select(*about, Study.conflict)
         .where(Study.conflict > "")
         .order_by(Study.conflict.desc(), Study.id.desc()),
@@ -125,4 +155,4 @@ def _problems(session: Session) -> list[Problem]:
             query.limit(_MOST_PROBLEMS)
         )
     ]
-    return sorted(problems, key=lambda problem: -problem.study_id)[:_MOST_PROBLEMS]
+    return sorted(dict.fromkeys(problems), key=lambda problem: -problem.study_id)[:_MOST_PROBLEMS]

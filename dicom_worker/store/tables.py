@@ -1,63 +1,21 @@
 """The tables. Every change here needs a migration, and a test holds the two equal."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Any, ClassVar
+from typing import Any
 
-from sqlalchemy import (
-    JSON,
-    BigInteger,
-    DateTime,
-    Dialect,
-    ForeignKey,
-    Index,
-    MetaData,
-    Text,
-    TypeDecorator,
-    UniqueConstraint,
-)
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint
+from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-SCHEMA_REVISION = "0002"
+from dicom_worker.analysis.likeness import Likeness
+from dicom_worker.analysis.records import Status
+from dicom_worker.store.columns import BYTEWISE_TEXT
+from dicom_worker.store.columns import Base as Base
+from dicom_worker.store.columns import now as now
+from dicom_worker.store.identity import Person
+
+SCHEMA_REVISION = "0003"
 HEARTBEAT = timedelta(seconds=10)
-
-
-def now() -> datetime:
-    return datetime.now(UTC)
-
-
-class UtcTime(TypeDecorator[datetime]):
-    """SQLite keeps no time zone, so every time is stored in UTC and comes back saying so."""
-
-    impl = DateTime(timezone=True)
-    cache_ok = True
-
-    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and value.astimezone(UTC)
-
-    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
-
-
-class Base(DeclarativeBase):
-    metadata = MetaData(
-        naming_convention={
-            "ix": "ix_%(column_0_N_label)s",
-            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
-            "fk": "fk_%(table_name)s_%(column_0_name)s",
-            "pk": "pk_%(table_name)s",
-        }
-    )
-    type_annotation_map: ClassVar = {
-        str: Text,
-        datetime: UtcTime,
-        dict[str, Any]: JSON,
-        list[Any]: JSON,
-    }
-
-
-_BYTEWISE_TEXT = Text().with_variant(Text(collation="C"), "postgresql")
-"""So that a prefix is a range of the index."""
 
 
 class State(StrEnum):
@@ -66,6 +24,8 @@ class State(StrEnum):
     DONE = "done"
     FAILED = "failed"
     CANCELLED = "cancelled"
+    PARKED = "parked"
+    """A delivery whose destination is not in the settings any more."""
 
 
 class Work(Base):
@@ -99,28 +59,38 @@ class Study(Work):
         {"sqlite_autoincrement": True},  # the audit record must never come to name another study
     )
 
-    key: Mapped[str] = mapped_column(unique=True)
     study_uid: Mapped[str] = mapped_column(index=True)
-    patient_key: Mapped[str | None] = mapped_column(index=True)
     patient_id: Mapped[str] = mapped_column(index=True)
     patient_name: Mapped[str]
-    search_name: Mapped[str] = mapped_column(_BYTEWISE_TEXT, index=True)
+    search_name: Mapped[str] = mapped_column(BYTEWISE_TEXT, index=True)
     accession_number: Mapped[str] = mapped_column(index=True)
     study_date: Mapped[str | None] = mapped_column(index=True)
     attributes: Mapped[dict[str, Any]]
     received_at: Mapped[datetime] = mapped_column(default=now)
-    quiet_at: Mapped[datetime]
+    heard_at: Mapped[datetime] = mapped_column(default=now)
+    """When its latest object arrived."""
+    quiet_at: Mapped[datetime] = mapped_column(default=now)
     conflict: Mapped[str | None] = mapped_column(index=True)
     headline: Mapped[str | None]
     urgency: Mapped[int] = mapped_column(default=0)
-    """1 for a suspect whose latest report no clinician has reviewed. Orders the worklist."""
-    may_send: Mapped[bool] = mapped_column(default=False)
-    """False while it holds only past work, which must not flood old records with flags."""
+    """1 for a study with a flag that no clinician has seen. Orders the worklist."""
+    is_promised: Mapped[bool] = mapped_column(default=False)
+    """A live image or a command has asked for a report to be sent, and none is composed yet."""
+    is_corrected: Mapped[bool] = mapped_column(default=False)
+    """What its last report rested on has changed, so whoever got that report needs the next."""
 
     scans: Mapped[list["Scan"]] = relationship(back_populates="study", order_by="Scan.id")
     reports: Mapped[list["Report"]] = relationship(
         back_populates="study", order_by="Report.revision"
     )
+
+    @property
+    def person(self) -> Person:
+        return Person.of(self.attributes)
+
+    @property
+    def last_sent(self) -> "Report | None":
+        return next((report for report in reversed(self.reports) if report.is_sent), None)
 
 
 class Sender(Base):
@@ -148,20 +118,42 @@ class Scan(Work):
     calling_ae_title: Mapped[str]
     is_backfill: Mapped[bool] = mapped_column(default=False)
     """Fetched or reprocessed, so it waits for live scans."""
+    may_send: Mapped[bool] = mapped_column(default=False)
+    """Its next result is to be sent. False for past work, which must not flood old records."""
     withdrawn_at: Mapped[datetime | None]
     conflict: Mapped[str | None] = mapped_column(index=True)
     received_at: Mapped[datetime] = mapped_column(default=now)
 
     study: Mapped[Study] = relationship(back_populates="scans")
-    instances: Mapped[list["Instance"]] = relationship(
-        back_populates="scan", order_by="Instance.id"
-    )
+    copies: Mapped[list["Instance"]] = relationship(back_populates="scan", order_by="Instance.id")
     result: Mapped["StoredResult | None"] = relationship(
         primaryjoin="and_(Scan.id == StoredResult.scan_id, StoredResult.is_current)", viewonly=True
     )
 
+    @property
+    def images(self) -> list["Instance"]:
+        """One copy of each, in an order that replacing a copy keeps. If all have left it for
+        another study, those that it last held."""
+        latest = {copy.sop_instance_uid: copy for copy in self.copies}
+        standing = {copy.sop_instance_uid: copy for copy in self.standing}
+        return [standing[uid] for uid in latest if uid in standing] or [*latest.values()]
+
+    @property
+    def has_failed(self) -> bool:
+        return self.result is not None and self.result.status == Status.FAILED
+
+    @property
+    def needs_mending(self) -> bool:
+        return self.due_at is None and (self.has_failed or self.error is not None)
+
+    @property
+    def standing(self) -> list["Instance"]:
+        return [copy for copy in self.copies if not copy.is_replaced]
+
 
 class Instance(Base):
+    """One copy of an image. A replaced one is remembered, to be known if it comes back."""
+
     __tablename__ = "instances"
 
     id: Mapped[int] = mapped_column(primary_key=True)
@@ -172,19 +164,68 @@ class Instance(Base):
     sha256: Mapped[str]
     size: Mapped[int] = mapped_column(BigInteger)
     file: Mapped[str | None] = mapped_column(index=True)
+    attributes: Mapped[dict[str, Any]]
+    """Patient and study, as this copy gave them."""
+    likeness: Mapped[Likeness | None]
+    replaced_at: Mapped[datetime | None]
 
-    scan: Mapped[Scan] = relationship(back_populates="instances")
+    scan: Mapped[Scan] = relationship(back_populates="copies")
+
+    @property
+    def is_replaced(self) -> bool:
+        return self.replaced_at is not None
+
+    @property
+    def was_readable(self) -> bool:
+        result = self.scan.result
+        return bool(self.likeness or (result and result.status == Status.MEASURED))
+
+
+class Rival(Work):
+    """A copy whose UID is known and whose bytes are not. Its work is to be compared by its pixels,
+    which the listener must not decode."""
+
+    __tablename__ = "rivals"
+
+    sop_instance_uid: Mapped[str] = mapped_column(index=True)
+    study_uid: Mapped[str] = mapped_column(index=True)
+    study_id: Mapped[int | None] = mapped_column(
+        ForeignKey("studies.id", ondelete="SET NULL"), index=True
+    )
+    """The study of the latest copy with its UID, whose report waits for it."""
+    file: Mapped[str] = mapped_column(index=True)
+    received: Mapped[dict[str, Any]]
+    is_live: Mapped[bool]
+    may_send: Mapped[bool]
+
+
+class Merge(Base):
+    """A record that was joined to another, each as its patient attributes."""
+
+    __tablename__ = "merges"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    old_id: Mapped[str] = mapped_column(index=True)
+    new_id: Mapped[str]
+    old: Mapped[dict[str, Any]]
+    new: Mapped[dict[str, Any]]
 
 
 class StoredResult(Base):
     """Analysing a scan again adds a row and keeps the earlier ones."""
 
     __tablename__ = "results"
-    __table_args__ = (Index(None, "status", "scan_id"), Index(None, "flag", "scan_id"))
+    __table_args__ = (
+        Index(None, "status", "scan_id"),
+        Index(None, "flag", "scan_id"),
+        {"sqlite_autoincrement": True},  # a review names its result, and may come after an erasure
+    )
 
     id: Mapped[int] = mapped_column(primary_key=True)
     scan_id: Mapped[int] = _part_of("scans")
     is_current: Mapped[bool] = mapped_column(default=True)
+    is_withheld: Mapped[bool] = mapped_column(default=False)
+    """It was not to be sent, so reports go on giving the result before it."""
     speaks_for_eye: Mapped[bool] = mapped_column(default=False)
     created_at: Mapped[datetime] = mapped_column(default=now)
     kind: Mapped[str | None]
@@ -202,7 +243,6 @@ class StoredResult(Base):
     """The outlines and the rim profile, and the frame that they belong to."""
 
     previews: Mapped[list["Preview"]] = relationship(order_by="Preview.id")
-    reviews: Mapped[list["Review"]] = relationship(order_by="Review.id")
 
 
 class Preview(Base):
@@ -227,7 +267,12 @@ class Report(Base):
     is_sent: Mapped[bool]
     """It was put in the outbox."""
     fingerprint: Mapped[str]
-    """Of the findings and the measurable images. While it is the same, no revision is due."""
+    """Of the findings and the measurable images."""
+    attributes: Mapped[dict[str, Any]]
+    quoted: Mapped[list[Any] | None]
+    """The earlier studies' values in it; null where that is not known."""
+    is_retracted: Mapped[bool] = mapped_column(default=False)
+    """It holds an image that is not this patient's, so it must not go out any more."""
 
     study: Mapped[Study] = relationship(back_populates="reports")
     objects: Mapped[list["ReportObject"]] = relationship(
@@ -255,6 +300,7 @@ class Delivery(Work):
     """The outbox: one object for one destination."""
 
     __tablename__ = "deliveries"
+    __table_args__ = (Index(None, "state"),)
 
     object_id: Mapped[int] = _part_of("report_objects")
     destination: Mapped[str]
@@ -270,6 +316,8 @@ class Fetch(Base):
 
     series_uid: Mapped[str] = mapped_column(primary_key=True)
     may_send: Mapped[bool]
+    moving_until: Mapped[datetime | None]
+    """Renewed while a C-MOVE runs. It lapses by itself if `fetch` dies."""
     finished_at: Mapped[datetime | None]
 
 
@@ -287,22 +335,26 @@ class Worker(Base):
 
     name: Mapped[str] = mapped_column(primary_key=True)
     seen_at: Mapped[datetime]
+    fault: Mapped[str | None]
+    """What it lacks, if its work is waiting for something of ours."""
 
 
 class Counter(Base):
     """Totals for the metrics, which neither cost a scan of the results nor fall on erasure."""
 
     __tablename__ = "counters"
+    __table_args__ = (Index(None, "name", "device"),)
 
-    name: Mapped[str] = mapped_column(primary_key=True)
-    device: Mapped[str] = mapped_column(primary_key=True)
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    device: Mapped[str]
     count: Mapped[int] = mapped_column(BigInteger)
     total: Mapped[float]
     updated_at: Mapped[datetime]
 
 
 class Review(Base):
-    """A clinician's word on one result's flag. The latest stands."""
+    """A clinician's word on a flag. The view `eye_reviews` carries it to later results."""
 
     __tablename__ = "reviews"
 
@@ -311,6 +363,8 @@ class Review(Base):
     user_name: Mapped[str]
     agrees: Mapped[bool]
     comment: Mapped[str]
+    asymmetries_seen: Mapped[list[Any]]
+    """The kinds of scan in which the study's two eyes were then flagged as different."""
     created_at: Mapped[datetime] = mapped_column(default=now)
 
 
@@ -352,6 +406,6 @@ class AuditEntry(Base):
 
 
 # These are nearly always null. A whole index would lure the planner into walking all the nulls.
-for _column in (Study.due_at, Scan.due_at, Delivery.due_at, Scan.withdrawn_at):
+for _column in (Study.due_at, Scan.due_at, Delivery.due_at, Scan.withdrawn_at, Scan.error):
     _is_set = _column.is_not(None)
     Index(None, _column, sqlite_where=_is_set, postgresql_where=_is_set)

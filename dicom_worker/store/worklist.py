@@ -1,20 +1,19 @@
-"""Studies as the web page lists them, and clinicians' reviews of their flags."""
+"""Studies as the web page lists them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-from sqlalchemy import Row, and_, exists, select, tuple_, union
+from sqlalchemy import Row, and_, select, tuple_, union
 from sqlalchemy.orm import Session
 
-from dicom_worker.analysis.records import Flag
+from dicom_worker.store.patients import record_of
 from dicom_worker.store.queries import ResultFilter, report_state
 from dicom_worker.store.tables import (
     Delivery,
     Report,
     ReportObject,
-    Review,
     Scan,
     StoredResult,
     Study,
@@ -64,7 +63,7 @@ def worklist(
 
 
 def studies_of_patient(session: Session, study: Study) -> list[Listed]:
-    same = Study.patient_key == study.patient_key if study.patient_key else Study.id == study.id
+    same = Study.id.in_([each.id for each in record_of(session, study)])
     return _listed(
         session,
         session.execute(
@@ -115,26 +114,3 @@ def deliveries_of(session: Session, study: Study) -> Sequence[Row[int, str, Deli
     return session.execute(
         query.where(Report.study_id == study.id).order_by(Report.revision.desc(), Delivery.id)
     ).all()
-
-
-def add_review(
-    session: Session, result: StoredResult, user_name: str, *, agrees: bool, comment: str
-) -> Study:
-    """A suspect leaves the top of the worklist once each of its flagged eyes is reviewed."""
-    study = session.get_one(
-        Study, session.get_one(Scan, result.scan_id).study_id, with_for_update=True
-    )
-    session.add(Review(result_id=result.id, user_name=user_name, agrees=agrees, comment=comment))
-    unreviewed = (
-        select(StoredResult.id)
-        .join(Scan)
-        .where(
-            Scan.study_id == study.id,
-            StoredResult.speaks_for_eye,
-            StoredResult.flag == Flag.GLAUCOMA_SUSPECT,
-        )
-        .where(~exists().where(Review.result_id == StoredResult.id))
-    )
-    if session.scalar(unreviewed.limit(1)) is None:
-        study.urgency = 0
-    return study

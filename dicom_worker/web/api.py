@@ -31,6 +31,7 @@ class Filters(Parameters):
     patient: Text | None = None
     accession: Text | None = None
     study_uid: Text | None = None
+    study_id: Annotated[int, Field(ge=1, lt=2**31)] | None = None
     since: date | None = None
     until: date | None = None
     eye: Laterality | None = None

@@ -1,8 +1,9 @@
 """`/health` and `/metrics`. They need no login, so they hold no patient data."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
@@ -14,14 +15,17 @@ from prometheus_client.core import (
     SummaryMetricFamily,
 )
 from prometheus_client.registry import Collector
-from sqlalchemy import select
+from sqlalchemy import Row
 from sqlalchemy.exc import SQLAlchemyError
 
 from dicom_worker import __version__
 from dicom_worker.analysis.records import Status
+from dicom_worker.errors import OutageError
+from dicom_worker.jobs.broker import check_broker
 from dicom_worker.jobs.context import Context
-from dicom_worker.store.status import overview, queues
-from dicom_worker.store.tables import Counter, now
+from dicom_worker.store.counters import totals
+from dicom_worker.store.status import faults, overview, queues
+from dicom_worker.store.tables import now
 from dicom_worker.web.access import Service
 
 router = APIRouter()
@@ -31,9 +35,12 @@ router = APIRouter()
 def health(request: Request, context: Service) -> Response:
     checks = {name: is_well() for name, is_well in request.app.state.parts.items()}
     checks["disk"] = _free_bytes(context) >= context.settings.min_free_disk_mb * 2**20
+    checks["images"] = context.files.fault is None
+    checks["broker"] = _broker_answers(context)
     try:
         with context.database.read() as session:
             waiting = {queue.stage: queue.waiting for queue in queues(session)}
+            checks["analysis"] = not faults(session)
     except SQLAlchemyError:
         waiting = None
     checks["database"] = waiting is not None
@@ -61,7 +68,7 @@ class _FromDatabase(Collector):
     def collect(self) -> Iterator[Metric]:
         with self.context.database.read() as session:
             state = overview(session, [each.address for each in self.context.settings.destination])
-            yield from _totals(list(session.scalars(select(Counter))))
+            yield from _totals(totals(session))
         ages = {
             q.stage: (now() - q.oldest).total_seconds() if q.oldest else 0 for q in state.queues
         }
@@ -80,12 +87,14 @@ class _FromDatabase(Collector):
                 gauge.add_metric([key], value)
             yield gauge
         yield GaugeMetricFamily("dicom_worker_workers", "Workers seen lately.", len(state.workers))
+        faulty = len(state.faults) + (not _broker_answers(self.context))
+        yield GaugeMetricFamily("dicom_worker_faults", "Things of ours that are missing.", faulty)
         yield GaugeMetricFamily(
             "dicom_worker_disk_free_bytes", "In the data folder.", _free_bytes(self.context)
         )
 
 
-def _totals(counters: list[Counter]) -> Iterator[Metric]:
+def _totals(counters: Sequence[Row[str, str, int, float, datetime]]) -> Iterator[Metric]:
     received = CounterMetricFamily("dicom_worker_received", "Objects stored.", labels=["device"])
     last = GaugeMetricFamily(
         "dicom_worker_last_received_timestamp_seconds", "Latest object.", labels=["device"]
@@ -100,19 +109,29 @@ def _totals(counters: list[Counter]) -> Iterator[Metric]:
         "dicom_worker_stage_seconds", "Time in each stage.", labels=["stage"]
     )
     cdr = SummaryMetricFamily("dicom_worker_cdr", "CDRs of live scans.", labels=["device", "kind"])
-    for counter in counters:
-        family, _, member = counter.name.partition(" ")
+    for name, device, count, total, updated_at in counters:
+        family, _, member = name.partition(" ")
         if family == "received":
-            received.add_metric([counter.device], counter.count)
-            last.add_metric([counter.device], counter.updated_at.timestamp())
+            received.add_metric([device], count)
+            last.add_metric([device], updated_at.timestamp())
         elif family == "status":
-            outcomes[member].add_metric([counter.device], counter.count)
+            outcomes[member].add_metric([device], count)
         elif family == "stage":
-            stages.add_metric([member], counter.count, counter.total)
+            stages.add_metric([member], count, total)
         else:
-            cdr.add_metric([counter.device, member], counter.count, counter.total)
+            cdr.add_metric([device, member], count, total)
     yield from (received, last, *outcomes.values(), stages, cdr)
 
 
+def _broker_answers(context: Context) -> bool:
+    try:
+        return not context.settings.broker_url or bool(check_broker(context.settings))
+    except OutageError:
+        return False
+
+
 def _free_bytes(context: Context) -> int:
-    return shutil.disk_usage(context.settings.data_dir).free
+    try:
+        return shutil.disk_usage(context.files.images).free
+    except OSError:
+        return 0

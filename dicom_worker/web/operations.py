@@ -6,7 +6,7 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from fastapi.responses import RedirectResponse
 from sqlalchemy import select
 
-from dicom_worker.store import actions
+from dicom_worker.store.commands import Commands
 from dicom_worker.store.status import overview
 from dicom_worker.store.tables import AuditEntry, Study
 from dicom_worker.web.access import Poster, Viewer, require_admin
@@ -29,9 +29,8 @@ def retry(
     visitor: Poster, study_id: Annotated[int | None, Form(ge=1, lt=2**31)] = None
 ) -> Response:
     require_admin(visitor)
-    actions.retry(
-        visitor.context.database, [Study.id == study_id] if study_id else [], visitor.name
-    )
+    commands = Commands(visitor.context.database, visitor.context.files, visitor.name)
+    commands.retry([Study.id == study_id] if study_id else [])
     return RedirectResponse("/queue?retried=true", 303)
 
 

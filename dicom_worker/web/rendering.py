@@ -49,6 +49,7 @@ _environment.globals.update(
 _environment.filters.update(
     ago=text.ago,
     time=_local_time,
+    day=text.iso_day,
     name=text.display_name,
     words=lambda code: str(code).replace("_", " ").capitalize(),
     jpeg=lambda content: f"data:image/jpeg;base64,{base64.b64encode(content).decode()}",

@@ -12,7 +12,8 @@ from pydantic import Field
 from dicom_worker.analysis.study import EYE_NAMES, KIND_NAMES, Headline
 from dicom_worker.store import worklist
 from dicom_worker.store.findings import findings_of
-from dicom_worker.store.tables import AuditEntry, StoredResult, Study
+from dicom_worker.store.reviews import reviews_of
+from dicom_worker.store.tables import AuditEntry, Review, Study
 from dicom_worker.web.access import Poster, RowId, Viewer
 from dicom_worker.web.api import Parameters, Text
 from dicom_worker.web.rendering import render
@@ -57,12 +58,14 @@ def worklist_page(
 def study_page(request: Request, visitor: Viewer, study_id: RowId) -> Response:
     with visitor.context.database.read() as session:
         study = session.get_one(Study, study_id)
+        findings = findings_of(session, study, visitor.context.settings.thresholds)
+        speakers = [eye.scans[0].result_id for eye in findings.eyes]
         page = render(
             request,
             "study.html",
             study=study,
-            findings=findings_of(session, study, visitor.context.settings.thresholds),
-            reviews={scan.result.id: scan.result.reviews for scan in study.scans if scan.result},
+            findings=findings,
+            reviews={each: reviews_of(session, each) for each in speakers},
             deliveries=worklist.deliveries_of(session, study),
         )
     visitor.audit("viewed", study_id)
@@ -76,11 +79,11 @@ def review(
     agrees: Annotated[bool, Form()],
     comment: Annotated[Text, Form()] = "",
 ) -> Response:
-    with visitor.context.database.write() as session:
-        result = session.get_one(StoredResult, result_id)
-        study = worklist.add_review(session, result, visitor.name, agrees=agrees, comment=comment)
+    said = Review(result_id=result_id, user_name=visitor.name, agrees=agrees, comment=comment)
+    with visitor.context.transition() as life:
+        study = life.review(said, visitor.context.settings.thresholds)
         action = f"{'agreed' if agrees else 'disagreed'} with the flag of result {result_id}"
-        session.add(AuditEntry(user_name=visitor.name, action=action, study_id=study.id))
+        life.session.add(AuditEntry(user_name=visitor.name, action=action, study_id=study.id))
     return RedirectResponse(f"/studies/{study.id}", 303)
 
 

@@ -117,6 +117,7 @@ class Service:
         environment=None,
     ):
         folder.mkdir(exist_ok=True)
+        self.environment = environment or {}
         self.folder, self.data_dir = folder, folder / "data"
         self.port, self.web_port = free_port(), free_port()
         self.url = f"http://127.0.0.1:{self.web_port}"
@@ -138,7 +139,7 @@ class Service:
             self.cli("db", "upgrade")
         commands = ["listen", *["worker"] * workers, "web"] if servers else ["serve"]
         self.parts = [
-            Part(command, arguments, folder / f"{command}-{n}.log", environment or {})
+            Part(command, arguments, folder / f"{command}-{n}.log", self.environment)
             for n, command in enumerate(commands)
         ]
 
@@ -171,7 +172,8 @@ class Service:
         sender.send(Settings(ae_title=calling), self.address, datasets)
 
     def cli(self, *arguments, **options):
-        return cli(*arguments, "--config", self.config, **options)
+        environment = os.environ | self.environment
+        return cli(*arguments, "--config", self.config, env=environment, **options)
 
     @cached_property
     def database(self):

@@ -6,6 +6,7 @@ from pathlib import Path
 from tests.support.needs import missing, program
 
 VERTICAL_CDR, HORIZONTAL_CDR, AREA_CDR = "131257", "131258", "131256"
+SUSPECT = "232079008"
 
 
 def name_of(item):
@@ -83,3 +84,15 @@ def assert_pixelmed_accepts(path):
     assert "TID_1500" in output
     assert "Error" not in output, output
     assert "illegal" not in output, output
+
+
+def said(report):
+    """The headline, and each eye's flag and numbers."""
+    eyes = {title: group for title, group in groups(report).items() if "eye" in title}
+    return headline(report), {
+        title: (coded(group).get("121071"), numbers(group)) for title, group in eyes.items()
+    }
+
+
+def eyes(report):
+    return [title.split()[0] for title in said(report)[1]]

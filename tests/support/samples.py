@@ -48,3 +48,13 @@ def as_scan(phantom):
 def saved(dataset, path):
     dataset.save_as(path, enforce_file_format=True)
     return path
+
+
+@cache
+def _drawn(cup_um):
+    return Phantom(cup_um=cup_um).draw()
+
+
+def eye(of_study, side="R", cup_um=700, **attributes):
+    """A B-scan. A cup of 1400 um is a suspect's, and one of 700 is not."""
+    return tomography_object([_drawn(cup_um)], (3.9, 7.8), side, **of_study | attributes)

@@ -55,8 +55,8 @@ class Postgres:
 
 
 class Redis:
-    def __init__(self):
-        self._program, self.port = program("redis-server"), free_port()
+    def __init__(self, *options):
+        self._program, self.port, self._options = program("redis-server"), free_port(), options
         self.start()
 
     def url(self, number=0):
@@ -64,7 +64,7 @@ class Redis:
 
     def start(self):
         command = [self._program, "--port", str(self.port), "--bind", "127.0.0.1", "--save", ""]
-        self._process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        self._process = subprocess.Popen([*command, *self._options], stdout=subprocess.DEVNULL)
         wait_until(lambda: is_listening(self.port), what="Redis")
 
     def flush(self):

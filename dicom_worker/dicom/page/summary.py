@@ -13,7 +13,7 @@ from dicom_worker.analysis.study import DISCLAIMER, EYE_NAMES, EyeFinding, Headl
 from dicom_worker.dicom.derived import Revision
 from dicom_worker.dicom.page import plots
 from dicom_worker.dicom.page.column import ALERT, CALM, CAUTION, FAINT, PAPER, Column
-from dicom_worker.text import display_name
+from dicom_worker.text import display_name, iso_day
 
 WIDTH, _MARGIN, _GUTTER = 1500, 36, 36
 _PHOTOGRAPH, _B_SCAN_HEIGHT, _MAP = 340, 290, 190
@@ -77,18 +77,14 @@ def summary_page(findings: StudyFindings, revision: Revision) -> Image.Image:
 
 
 def _heading(column: Column, revision: Revision) -> None:
-    def day(keyword: str) -> str:
-        text = revision.attributes[keyword]
-        return f"{text[:4]}-{text[4:6]}-{text[6:]}" if text else "unknown"
-
     column.beside(0).pair("", revision.label.capitalize())
     column.text("Optic disc report", 20, FAINT)
     shown = display_name(revision.attributes["PatientName"])
     column.text(shown[:80] if shown and can_draw(shown) else "Name: see the record", 30, bold=True)
     facts = {
         "Patient id": revision.attributes["PatientID"][:64] or "none",
-        "Born": day("PatientBirthDate"),
-        "Study": day("StudyDate"),
+        "Born": iso_day(revision.attributes["PatientBirthDate"]) or "unknown",
+        "Study": iso_day(revision.attributes["StudyDate"]) or "unknown",
         "Accession": revision.attributes["AccessionNumber"][:64] or "none",
     }
     column.text("  ·  ".join(f"{name} {value}" for name, value in facts.items()), 20)

@@ -1,0 +1,166 @@
+"""Deliveries: in order to each destination, and never one that has been retracted."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from sqlalchemy import ColumnElement, Select, delete, exists, or_, select, update
+from sqlalchemy.orm import Session
+
+from dicom_worker.analysis.study import Headline
+from dicom_worker.settings import Destination
+from dicom_worker.store.database import upsert
+from dicom_worker.store.leases import Lease, start_over
+from dicom_worker.store.tables import (
+    Delivery,
+    DestinationState,
+    Report,
+    ReportObject,
+    State,
+    Study,
+    now,
+)
+
+_BEHIND_ITS_PREDECESSOR = timedelta(seconds=10)
+"""A fallback: a delivery that succeeds makes the others to its destination due at once."""
+_RETRACTED = "withdrawn before its delivery was confirmed"
+
+
+def retract(session: Session, study: Study) -> None:
+    """One that is on its way is left to end, so that the retraction arrives after it."""
+    wrong = (Report.study_id == study.id, Report.headline != Headline.WITHDRAWN)
+    session.execute(update(Report).where(*wrong).values(is_retracted=True))
+    objects = select(ReportObject.id).join(Report).where(*wrong)
+    _cancel(session, Delivery.object_id.in_(objects), _RETRACTED)
+
+
+def has_clear_way(session: Session, delivery: Delivery) -> bool:
+    report = delivery.object.report
+    return not report.is_retracted and (
+        report.revision == 1 or not session.scalar(_ahead(delivery).limit(1))
+    )
+
+
+def clear_way(session: Session, lease: Lease, study_id: int) -> bool:
+    """False if it was cancelled, or must wait. A failed revision gives way to the next."""
+    session.get_one(Study, study_id, with_for_update=True)
+    delivery = session.get_one(Delivery, lease.id)
+    if delivery.object.report.is_retracted:
+        lease.cancel(session, _RETRACTED)
+        return False
+    given_up = _ahead(delivery).where(or_(Delivery.was_refused, Report.is_retracted))
+    _cancel(session, Delivery.id.in_(given_up), "not taken, then replaced by a later revision")
+    if not (is_clear := has_clear_way(session, delivery)):
+        lease.put_off(session, now() + _BEHIND_ITS_PREDECESSOR)
+    return is_clear
+
+
+def record_success(session: Session, lease: Lease, study_id: int) -> Sequence[Delivery]:
+    """Returns the deliveries that need wait no longer."""
+    # Deliveries of one study commit in turn, so that the last one knows that it is the last.
+    session.get_one(Study, study_id, with_for_update=True)
+    lease.finish(session, was_refused=False)
+    delivery = session.get_one(Delivery, lease.id)
+    still_wanted = exists().where(
+        Delivery.object_id == delivery.object_id,
+        or_(Delivery.due_at.is_not(None), Delivery.state == State.PARKED),
+    )
+    sent = update(ReportObject).where(ReportObject.id == delivery.object_id, ~still_wanted)
+    session.execute(sent.values(content=None))
+    _note(session, delivery.destination, last_success_at=now())
+    backing_off = (
+        select(Delivery.id)
+        .filter_by(destination=delivery.destination, state=State.WAITING, was_refused=False)
+        .where(Delivery.due_at > now())
+        .with_for_update(skip_locked=True)
+    )
+    hurried = update(Delivery).where(Delivery.id.in_(backing_off)).values(due_at=now())
+    return session.scalars(hurried.returning(Delivery)).all()
+
+
+def record_failure(
+    session: Session, lease: Lease, address: str, error: str, *, was_refused: bool
+) -> None:
+    lease.retry_later(session, error, was_refused=was_refused)
+    _note(session, address, last_error_at=now(), last_error=error)
+
+
+def hurry(session: Session, which: Sequence[ColumnElement[bool]]) -> int:
+    waiting = update(Delivery).where(Delivery.state == State.WAITING)
+    if which:
+        objects = select(ReportObject.id).join(Report).join(Study).where(*which)
+        waiting = waiting.where(Delivery.object_id.in_(objects))
+    return len(session.execute(waiting.values(due_at=now()).returning(Delivery.id)).all())
+
+
+def readdress(session: Session, destinations: Sequence[Destination]) -> set[str]:
+    """What waits for a destination follows its AE title to a new host or port. With none to follow
+    it is parked, until one comes or its images expire. Returns the addresses of what is parked."""
+    addresses = [each.address for each in destinations]
+    session.execute(delete(DestinationState).where(DestinationState.address.not_in(addresses)))
+    for address in addresses:
+        upsert(session, DestinationState, address=address)
+    stranded = Delivery.due_at.is_not(None) & Delivery.destination.not_in(addresses)
+    parked = set()
+    for delivery in session.scalars(
+        select(Delivery).where(or_(stranded, Delivery.state == State.PARKED)).with_for_update()
+    ).all():
+        heir, report = _heir(delivery, destinations), delivery.object.report
+        if heir is None:
+            parked.add(delivery.destination)
+            delivery.state, delivery.due_at, delivery.holder = State.PARKED, None, None
+            delivery.error = f"not sent: {delivery.destination} is not a destination any more"
+        elif delivery.state == State.PARKED and report.study.last_sent is not report:
+            _cancel(session, Delivery.id == delivery.id, "replaced while its destination was away")
+        else:
+            delivery.destination = heir
+            start_over(delivery, now())
+    return parked
+
+
+def drop_parked(session: Session, study_id: int) -> None:
+    objects = select(ReportObject.id).join(Report).filter_by(study_id=study_id)
+    parked = update(Delivery).where(Delivery.state == State.PARKED, Delivery.object_id.in_(objects))
+    session.execute(parked.values(state=State.CANCELLED, finished_at=now()))
+
+
+def _heir(delivery: Delivery, destinations: Sequence[Destination]) -> str | None:
+    title = delivery.destination.rpartition("@")[0]
+    served = {other.destination for other in delivery.object.deliveries if other is not delivery}
+    heirs = [d.address for d in destinations if d.ae_title == title and d.address not in served]
+    if delivery.destination in heirs:
+        return delivery.destination
+    return heirs[0] if len(heirs) == 1 else None
+
+
+def _ahead(delivery: Delivery) -> Select[int]:
+    """Unfinished earlier revisions: of its own form, and of any that is on its way."""
+    report = delivery.object.report
+    return (
+        select(Delivery.id)
+        .join(ReportObject)
+        .join(Report)
+        .where(
+            Report.study_id == report.study_id,
+            Report.revision < report.revision,
+            Delivery.destination == delivery.destination,
+            Delivery.due_at.is_not(None),
+            or_(ReportObject.form == delivery.object.form, Delivery.state == State.RUNNING),
+        )
+    )
+
+
+def _cancel(session: Session, which: ColumnElement[bool], reason: str) -> None:
+    session.execute(
+        update(Delivery)
+        .where(which, Delivery.state.in_([State.WAITING, State.PARKED]))
+        .values(state=State.CANCELLED, due_at=None, finished_at=now(), error=reason)
+    )
+
+
+def _note(session: Session, address: str, **values: object) -> None:
+    """Every worker wants this row, so one that cannot have it at once does without."""
+    free = select(DestinationState.address).filter_by(address=address)
+    state = update(DestinationState).where(
+        DestinationState.address.in_(free.with_for_update(skip_locked=True))
+    )
+    session.execute(state.values(**values), execution_options={"synchronize_session": False})
