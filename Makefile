@@ -2,18 +2,27 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark install
+.PHONY: demo test test-all lint docs benchmark install
 
 demo: install
 	@$(BIN)/dicom-worker demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest -m "not slow" $(PYTEST)
+
+test-all: install
+	$(BIN)/pytest $(PYTEST)
 
 lint: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The table of measurements ends its page.
+docs: install
+	sed -i '/^| Name |/,$$d' docs/measurements.md
+	$(BIN)/python -c 'from dicom_worker.findings.wording import manual_table as t; print(t(), end="")' >> docs/measurements.md
 
 benchmark: install
 	$(BIN)/python -m benchmarks

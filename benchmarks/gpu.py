@@ -9,7 +9,7 @@ from torch.profiler import ProfilerActivity, profile
 from benchmarks.timing import median_seconds
 from dicom_worker.analysis.analyzer import Analyzer
 from dicom_worker.analysis.arrays import resize
-from dicom_worker.analysis.records import Photograph, Scan, headline_ratio
+from dicom_worker.analysis.records import Photograph, ScanPixels
 from dicom_worker.cli.output import print_table
 from tests.support import devices, volumes
 from tests.support.samples import as_scan
@@ -35,7 +35,7 @@ def main() -> None:
         raise SystemExit(f"the GPU and the CPU differ by more than {_AGREEMENT}")
 
 
-def _scans_of_eye(number: int) -> dict[str, Scan]:
+def _scans_of_eye(number: int) -> dict[str, ScanPixels]:
     cuts = volumes.cube(replace(devices.CIRRUS_EYE, disc_um=1500 + 110 * number), frames=200)
     frames = [as_scan(cut) for cut, _ in cuts]
     side = 1950 + 20 * number
@@ -46,18 +46,17 @@ def _scans_of_eye(number: int) -> dict[str, Scan]:
     }
 
 
-def _run(analyzer: Analyzer, scans: list[Scan]) -> tuple[list[float], float]:
+def _run(analyzer: Analyzer, scans: list[ScanPixels]) -> tuple[list[float], float]:
     """Each scan's CDR, and the median time. The first scan warms up."""
     waiting, cdrs = iter(scans), []
 
     def measure_next() -> None:
-        measurements = analyzer.analyze(next(waiting)).measurements
-        cdrs.append(measurements[headline_ratio(measurements)])
+        cdrs.append(analyzer.analyze(next(waiting)).cdr)
 
     return cdrs, median_seconds(measure_next, len(scans) - 1)
 
 
-def _busy_seconds(analyzer: Analyzer, scans: list[Scan]) -> float:
+def _busy_seconds(analyzer: Analyzer, scans: list[ScanPixels]) -> float:
     """The mean time that the GPU spends on a scan's kernels and copies."""
     with profile(activities=[ProfilerActivity.CUDA]) as record:
         _run(analyzer, scans)

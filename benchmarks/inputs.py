@@ -8,7 +8,7 @@ from skimage import data
 
 from dicom_worker.analysis.arrays import resize
 from dicom_worker.demo.objects import new_study, photograph_object, tomography_object
-from dicom_worker.dicom.derived import new_uid
+from dicom_worker.reports.derived import new_uid
 from tests.support import devices, volumes
 
 

@@ -24,12 +24,12 @@ def main() -> None:
         image = row.image()
         image = resize(image, image.shape[0] * _WIDTH // image.shape[1], _WIDTH)
         clean = analyzer.analyze(Photograph(pixels=image))
-        if not clean.flag:
+        if clean.cdr is None:
             continue
         for name, pixels in _spoilt(image, np.array(clean.outlines["disc"])).items():
             found = analyzer.analyze(Photograph(pixels=pixels.clip(0, 255).astype(np.uint8)))
-            cdr = found.measurements.get("vertical_cdr", np.nan)
-            shifts[name].append(abs(cdr - clean.measurements["vertical_cdr"]))
+            cdr = np.nan if found.cdr is None else found.cdr
+            shifts[name].append(abs(cdr - clean.cdr))
     table = []
     for name, values in shifts.items():
         measured = np.array(values)[~np.isnan(values)]

@@ -1,5 +1,6 @@
 # From the repository's root:  docker build -f deploy/Dockerfile -t dicom-worker .
-FROM python:3.12-slim
+ARG BASE=python:3.12-slim
+FROM $BASE
 COPY constraints.txt pyproject.toml README.md LICENSE /src/
 COPY dicom_worker /src/dicom_worker
 COPY migrations /src/migrations

@@ -6,6 +6,10 @@ groups:
         expr: up{job="dicom-worker"} == 0 or dicom_worker_workers == 0
         for: 2m
         annotations: {summary: "No worker is running, or the web process or database is down"}
+      - alert: DicomWorkerQueueWithoutWorker
+        expr: dicom_worker_queue_workers == 0 and on (job, instance) dicom_worker_workers > 0
+        for: 2m
+        annotations: {summary: "No worker takes the queue {{ $labels.queue }}"}
       - alert: DicomWorkerFault
         expr: dicom_worker_faults > 0
         for: 2m

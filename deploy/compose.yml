@@ -6,7 +6,7 @@ x-node: &node
   image: dicom-worker
   restart: unless-stopped
   stop_grace_period: 20s
-  environment:
+  environment: &environment
     DICOM_WORKER_CONFIG: /etc/dicom-worker/config.toml
     DICOM_WORKER_DATABASE_URL: postgresql://dicom_worker@postgres/dicom_worker
     DICOM_WORKER_BROKER_URL: redis://redis
@@ -53,20 +53,35 @@ services:
     <<: *node
     command: [web, --web-host, 0.0.0.0]
     ports: ["127.0.0.1:8080:8080"]
+    environment:
+      <<: *environment
+      # A proxy on the host reaches the container from this network's gateway, not from loopback.
+      DICOM_WORKER_TRUSTED_PROXY: 172.29.113.1
 
+  # Composes and delivers reports. It loads no networks.
+  worker:
+    <<: *node
+    command: [worker, --queues, "compose,deliver"]
+
+  # One of these two does the analysis.
   cpu-worker:
     <<: *node
     profiles: [cpu]
-    command: [worker, --device, cpu]
+    command: [worker, --queues, analyse, --device, cpu]
 
   gpu-worker:
     <<: *node
     profiles: [gpu]
-    command: [worker, --device, cuda]
+    command: [worker, --queues, analyse, --device, cuda, --concurrency, "4"]
     deploy:
       resources:
         reservations:
           devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]
+
+networks:
+  default:
+    ipam:
+      config: [{subnet: 172.29.113.0/24, gateway: 172.29.113.1}]
 
 volumes:
   database:

@@ -20,6 +20,7 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from dicom_worker.analysis.flags import Thresholds
 from dicom_worker.errors import DicomWorkerError
@@ -33,7 +34,9 @@ def _listed(value: object) -> object:
     if not isinstance(value, str):
         return value
     return (
-        json.loads(value) if value.startswith("[") else [p for p in value.split(",") if p.strip()]
+        json.loads(value)
+        if value.startswith("[")
+        else [p.strip() for p in value.split(",") if p.strip()]
     )
 
 
@@ -56,11 +59,18 @@ class Form(StrEnum):
     SEG = "seg"
 
 
+class Queue(StrEnum):
+    ANALYSE = "analyse"
+    COMPOSE = "compose"
+    DELIVER = "deliver"
+
+
 class Role(StrEnum):
     VIEWER = "viewer"
     ADMIN = "admin"
 
 
+_LOOPBACK = (ipaddress.ip_network("127.0.0.1"), ipaddress.ip_network("::1"))
 DEFAULT_FORMS = frozenset({Form.SR, Form.SUMMARY})
 
 
@@ -153,6 +163,10 @@ class Settings(_Table):
     profile: Annotated[tuple[Profile, ...], Listed] = ()
     web_host: str = "127.0.0.1"
     web_port: Port = 8080
+    trusted_proxy: Annotated[tuple[IPvAnyNetwork, ...], Listed] = _LOOPBACK
+
+    queues: Annotated[frozenset[Queue], Listed, Field(min_length=1)] = frozenset(Queue)
+    concurrency: Annotated[int, Field(ge=1, le=64)] | None = None
 
     require_tls: bool = False
     tls_cert_file: Path | None = None
@@ -197,15 +211,20 @@ class Settings(_Table):
         )
 
 
+class _Variables(Settings, BaseSettings):
+    """Apart from `Settings`, so that making those by hand never reaches a real database or PACS."""
+
+    model_config = SettingsConfigDict(
+        env_prefix=ENV_PREFIX, env_ignore_empty=True, enable_decoding=False, defer_build=True
+    )
+
+
 def load_settings(config: Path | None = None, **options: object) -> Settings:
     """Options that are None were not given."""
-    variables = {f"{ENV_PREFIX}{name.upper()}": name for name in Settings.model_fields}
-    ours = {name: value for name, value in os.environ.items() if name.startswith(ENV_PREFIX)}
-    if unknown := ours.keys() - variables.keys() - {CONFIG_VARIABLE}:
+    known = {CONFIG_VARIABLE, *(f"{ENV_PREFIX}{name.upper()}" for name in Settings.model_fields)}
+    if unknown := {name for name in os.environ if name.startswith(ENV_PREFIX)} - known:
         raise DicomWorkerError(f"{', '.join(sorted(unknown))}: there is no such setting")
-    from_variables = {
-        variables[name]: value for name, value in ours.items() if name in variables and value
-    }
+    from_variables = EnvSettingsSource(_Variables)()
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     try:
         from_file = _read_toml(config) if config else {}

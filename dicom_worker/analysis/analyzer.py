@@ -1,8 +1,9 @@
 """The one function that the worker, the command line and the evaluation all call."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from dicom_worker.analysis.flags import Thresholds, decide
+from dicom_worker.analysis.flags import Thresholds, flagged
 from dicom_worker.analysis.fundus.feds_net import FedsNet
 from dicom_worker.analysis.fundus.locator import DiscLocator
 from dicom_worker.analysis.fundus.pipeline import FundusPipeline
@@ -10,9 +11,10 @@ from dicom_worker.analysis.model_files import model_version, shipped_models
 from dicom_worker.analysis.oct.b_scan import measure_b_scan, trace_scans
 from dicom_worker.analysis.oct.vgg import Vgg16
 from dicom_worker.analysis.oct.volume import measure_volume
-from dicom_worker.analysis.records import BScan, Findings, Kind, Photograph, Result, Scan, Status
+from dicom_worker.analysis.records import BScan, Kind, Photograph, Result, ScanPixels
 from dicom_worker.analysis.weights import choose_device
 from dicom_worker.errors import DicomWorkerError
+from dicom_worker.measurements import CATALOGUE
 
 
 class Analyzer:
@@ -33,39 +35,25 @@ class Analyzer:
             Kind.OCT: model_version(Vgg16.path(models)),
         }
 
-    def analyze(self, scan: Scan) -> Result:
+    def analyze(self, scan: ScanPixels) -> Result:
         kind = Kind.FUNDUS if isinstance(scan, Photograph) else Kind.OCT
         try:
-            findings = self._measure(scan)
+            result = self._measure(scan)
         except DicomWorkerError as error:
             return Result.refusal(error, kind, scan.laterality, self.versions[kind])
-        measurements = {
-            name: _rounded(name, value) for name, value in findings.measurements.items()
-        }
-        flag, reasons = decide(kind, measurements, self.thresholds)
-        return Result(
-            kind=kind,
-            status=Status.MEASURED,
+        result = replace(
+            result,
             laterality=scan.laterality,
-            measurements=measurements,
-            flag=flag,
-            flag_reasons=reasons,
-            outlines=findings.outlines,
-            rim_profile=findings.rim_profile,
-            frame=findings.frame,
-            direction=findings.direction,
+            measurements={
+                name: CATALOGUE[name].stored(value) for name, value in result.measurements.items()
+            },
             model_version=self.versions[kind],
         )
+        return flagged(result, self.thresholds)
 
-    def _measure(self, scan: Scan) -> Findings:
+    def _measure(self, scan: ScanPixels) -> Result:
         if isinstance(scan, Photograph):
             return self.fundus.measure(scan)
         if isinstance(scan, BScan):
             return measure_b_scan(*trace_scans(self.vgg, [scan]))
         return measure_volume(self.vgg, scan)
-
-
-def _rounded(name: str, value: float) -> float:
-    if isinstance(value, int):
-        return value
-    return round(float(value)) if name.endswith("_um") else round(float(value), 3)

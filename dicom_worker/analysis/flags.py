@@ -1,9 +1,10 @@
-"""Decides whether measurements make an eye a glaucoma suspect, and says why in words."""
+"""The rules that make an eye a glaucoma suspect. Each says why, in words."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from dicom_worker.analysis.records import Flag, Kind
+from dicom_worker import measurements as m
+from dicom_worker.analysis.records import Flag, Result
+from dicom_worker.measurements import Measurement, ScanType
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,28 +18,56 @@ class Thresholds:
     asymmetry: float = 0.2
 
 
-def flagging_ratio(kind: Kind, measurements: Mapping[str, float], plane_um: int) -> tuple[str, str]:
-    """The measurement that decides the flag, and its name in words."""
-    is_b_scan = "cdr" in measurements
-    key, words = ("cdr", "CDR") if is_b_scan else ("vertical_cdr", "vertical CDR")
-    if kind is Kind.FUNDUS:
-        return key, words
-    if plane_um:
-        return key, f"{words} {plane_um} um above the RPE ends"
-    return f"{key}_at_rpe_level", f"{words} at the level of the RPE ends"
-
-
-def reaches(ratio: float, threshold: float) -> bool:
+def reaches(measurement: Measurement, value: float, limit: float) -> bool:
     """Judged as it is shown, so that no report says "0.65 is below 0.65"."""
-    return round(ratio, 2) >= threshold
+    return round(value, measurement.decimals) >= limit
 
 
-def decide(
-    kind: Kind, measurements: Mapping[str, float], thresholds: Thresholds
-) -> tuple[Flag, tuple[str, ...]]:
-    key, words = flagging_ratio(kind, measurements, thresholds.oct_plane_um)
-    threshold = thresholds.fundus_cdr if kind is Kind.FUNDUS else thresholds.oct_cdr
-    value = measurements[key]
-    if reaches(value, threshold):
-        return Flag.GLAUCOMA_SUSPECT, (f"{words} {value:.2f} is at least {threshold:g}",)
-    return Flag.NOT_FLAGGED, (f"{words} {value:.2f} is below {threshold:g}",)
+@dataclass(frozen=True)
+class Rule:
+    scan_type: ScanType
+    measurement: Measurement
+    words: str
+    limit: float
+
+    def is_met(self, value: float) -> bool:
+        return reaches(self.measurement, value, self.limit)
+
+    def reason(self, value: float) -> str:
+        relation = "at least" if self.is_met(value) else "below"
+        return f"{self.words} {self.measurement.shown(value)} is {relation} {self.limit:g}"
+
+
+def rules(thresholds: Thresholds) -> list[Rule]:
+    if thresholds.oct_plane_um:
+        b_scan, volume = m.B_SCAN_CDR, m.VERTICAL_CDR
+        plane = f"{thresholds.oct_plane_um} um above the RPE ends"
+    else:
+        b_scan, volume = m.B_SCAN_CDR_AT_RPE, m.VERTICAL_CDR_AT_RPE
+        plane = "at the level of the RPE ends"
+    return [
+        Rule(ScanType.PHOTOGRAPH, m.VERTICAL_CDR, "vertical CDR", thresholds.fundus_cdr),
+        Rule(ScanType.B_SCAN, b_scan, f"CDR {plane}", thresholds.oct_cdr),
+        Rule(ScanType.VOLUME, volume, f"vertical CDR {plane}", thresholds.oct_cdr),
+    ]
+
+
+def rules_for(result: Result, thresholds: Thresholds) -> list[tuple[Rule, float]]:
+    """Those that apply, each with the value that it judges."""
+    return [
+        (rule, value)
+        for rule in rules(thresholds)
+        if rule.scan_type is result.scan_type
+        and (value := result.value(rule.measurement)) is not None
+    ]
+
+
+def flagged(result: Result, thresholds: Thresholds) -> Result:
+    """Any one rule flags it. If none applies it has no flag, which must not reassure."""
+    judged = rules_for(result, thresholds)
+    met = [(rule, value) for rule, value in judged if rule.is_met(value)]
+    return replace(
+        result,
+        flag=Flag.GLAUCOMA_SUSPECT if met else Flag.NOT_FLAGGED if judged else None,
+        flag_reasons=tuple(rule.reason(value) for rule, value in met or judged),
+    )

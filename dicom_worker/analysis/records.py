@@ -8,13 +8,16 @@ from enum import StrEnum
 from itertools import pairwise
 from typing import TYPE_CHECKING, Self
 
+from dicom_worker.analysis.likeness import Likeness
 from dicom_worker.errors import DicomWorkerError, UngradableError, UnsupportedError
+from dicom_worker.measurements import CDR_OF, Direction, Measurement, ScanType
 
 if TYPE_CHECKING:
     from dicom_worker.analysis.arrays import Floats, Pixels, Points
 
 Outline = Sequence[Sequence[float]]
 """Ordered [x, y] points in the source image's pixels."""
+NETWORKS = "networks"
 _LONGEST_STEP = 6
 
 
@@ -26,11 +29,6 @@ class Kind(StrEnum):
 class Laterality(StrEnum):
     RIGHT = "R"
     LEFT = "L"
-
-
-class Direction(StrEnum):
-    HORIZONTAL = "horizontal"
-    VERTICAL = "vertical"
 
 
 class Status(StrEnum):
@@ -89,13 +87,18 @@ class Volume:
     laterality: Laterality | None = None
 
 
-Scan = Photograph | BScan | Volume
+ScanPixels = Photograph | BScan | Volume
 
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
+    """What was measured on one scan, or why nothing was."""
+
     kind: Kind | None
-    status: Status
+    status: Status = Status.MEASURED
+    scan_type: ScanType | None = None
+    """As it was measured: a volume of crossed lines counts as a B-scan. None if it was not."""
+    author: str = NETWORKS
     reason: str | None = None
     laterality: Laterality | None = None
     measurements: Mapping[str, float] = field(default_factory=dict)
@@ -108,6 +111,17 @@ class Result:
     """Which frame of a volume, from 0, the B-scan outlines belong to."""
     direction: Direction | None = None
     model_version: str | None = None
+
+    @property
+    def is_measured(self) -> bool:
+        return self.status is Status.MEASURED
+
+    @property
+    def cdr(self) -> float | None:
+        return self.value(CDR_OF[self.scan_type]) if self.scan_type in CDR_OF else None
+
+    def value(self, measurement: Measurement) -> float | None:
+        return self.measurements.get(measurement.name)
 
     @classmethod
     def refusal(
@@ -129,18 +143,42 @@ class Result:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Findings:
-    """What a pipeline found in a scan that it could measure."""
-
-    measurements: Mapping[str, float]
-    outlines: Mapping[str, Outline]
-    rim_profile: Sequence[float] = ()
-    frame: int | None = None
-    direction: Direction | None = None
+class Source:
+    sop_class_uid: str
+    sop_instance_uid: str
+    series_uid: str
 
 
-def headline_ratio(measurements: Mapping[str, float]) -> str:
-    return "cdr" if "cdr" in measurements else "vertical_cdr"
+@dataclass(frozen=True, kw_only=True)
+class View:
+    """A JPEG of part of the source: `whole` and `disc` of a photograph, or a `b_scan`."""
+
+    name: str
+    jpeg: bytes
+    box: tuple[int, ...]
+    """Left, top, right and bottom in the source's pixels."""
+
+    def shows(self, outline: str) -> bool:
+        return (outline in ("disc", "cup")) != (self.name == "b_scan")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Examined:
+    """A result with what a report needs beside it: its pictures, and the objects that held it."""
+
+    result: Result
+    views: Sequence[View] = ()
+    sources: Sequence[Source] = ()
+    likenesses: Sequence[Likeness | None] = ()
+    """Of each source, where its pixels were read."""
+    key_source: int = 0
+    """Which of the sources `result.frame` and the outlines belong to."""
+    key_frame: int | None = None
+    """That frame's number within its source, from 1, if the source has several."""
+    result_id: int | None = None
+    device: str = ""
+    pattern: str = ""
+    """Results are compared over time only where device and pattern are the same."""
 
 
 def pieces_of(name: str, outline: Outline) -> list[Outline]:

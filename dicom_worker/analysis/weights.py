@@ -1,11 +1,10 @@
 """Networks on disk: safetensors files that carry their own preprocessing settings."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -45,8 +44,6 @@ class Network(nn.Module):
 
     name: ClassVar[str]
     spec_type: ClassVar[type]
-    unstated_spec: ClassVar[Mapping[str, Any]] = MappingProxyType({})
-    """What a file means when it was saved before one of the spec's fields existed."""
 
     def __init__(self, spec: Any) -> None:
         super().__init__()
@@ -74,7 +71,8 @@ class Network(nn.Module):
         try:
             with safe_open(path, "pt") as file:
                 about = json.loads(file.metadata()["about"])
-            network = cls(cls.spec_type(**{**cls.unstated_spec, **about["spec"]}))
+            spec = {each.name: about["spec"][each.name] for each in fields(cls.spec_type)}
+            network = cls(cls.spec_type(**spec))
             network.load_state_dict(load_file(path))
         except (OSError, SafetensorError, KeyError, TypeError, RuntimeError) as error:
             raise DicomWorkerError(f"cannot load the weights in {path}: {error}") from error

@@ -7,10 +7,11 @@ from typing import Annotated
 import typer
 
 from dicom_worker.analysis.records import Kind, Laterality, Result, Status
-from dicom_worker.analysis.study import describe
 from dicom_worker.cli.options import ANALYSIS, with_settings
 from dicom_worker.cli.output import printable
+from dicom_worker.findings.wording import describe
 from dicom_worker.logs import configure_logging
+from dicom_worker.measurements import catalogued
 from dicom_worker.settings import Settings
 
 _ALWAYS = (
@@ -23,7 +24,7 @@ _ALWAYS = (
     "flag_reasons",
     "outlines",
 )
-_WHERE_KNOWN = ("rim_profile", "frame", "direction", "model_version")
+_WHERE_KNOWN = ("scan_type", "author", "rim_profile", "frame", "direction", "model_version")
 
 
 @with_settings(*ANALYSIS)
@@ -52,7 +53,7 @@ def analyze(
     if explain and out is None:
         raise typer.BadParameter("--explain writes pictures, so it needs --out DIR")
     from dicom_worker.dicom.request import Request
-    from dicom_worker.jobs.batch import examine_files, write_outputs
+    from dicom_worker.jobs.batch import Batch
 
     configure_logging()
     if out:
@@ -60,16 +61,13 @@ def analyze(
     hints = Request(
         paths=(), kind=kind, laterality=laterality, spacing_um=spacing_um, explain=explain
     )
-    outcomes, has_failed = [], False
-    for outcome in examine_files(settings, paths, hints):
-        result = outcome.examined.result
-        typer.echo(_json_line(outcome.path, result) if as_json else _line(outcome.path, result))
+    batch, has_failed = Batch(settings, keeps_pictures=out is not None), False
+    for path, examined in batch.examine(paths, hints):
+        result = examined.result
+        typer.echo(_json_line(path, result) if as_json else _line(path, result))
         has_failed |= result.status is Status.FAILED
-        if out:
-            outcomes.append(outcome)
-    if out:
-        for written in write_outputs(settings, outcomes, out):
-            typer.echo(printable(f"wrote {written}"), err=True)
+    for written in batch.write(out) if out else ():
+        typer.echo(printable(f"wrote {written}"), err=True)
     raise typer.Exit(int(has_failed))
 
 
@@ -84,11 +82,12 @@ def _json_line(path: Path, result: Result) -> str:
 
 
 def _line(path: Path, result: Result) -> str:
-    if result.flag is None:
+    if not result.is_measured:
         return printable(f"{path}: {result.status}: {result.reason}")
     ratios = ", ".join(
-        f"{name} {value:.2f}" for name, value in result.measurements.items() if name.endswith("cdr")
+        f"{each.name} {each.shown(value)}"
+        for each, value in catalogued(result.measurements)
+        if each.drawn
     )
-    return printable(
-        f"{path}: {describe(result)}: {ratios}: {result.flag} ({'; '.join(result.flag_reasons)})"
-    )
+    verdict = f"{result.flag or result.status} ({'; '.join(result.flag_reasons)})"
+    return printable(f"{path}: {describe(result)}: {ratios}: {verdict}")

@@ -23,11 +23,11 @@ def demo(
 
     from PIL import Image
 
-    from dicom_worker.analysis.pictures import captioned
     from dicom_worker.cli.node import Node
     from dicom_worker.demo.receiver import Receiver
     from dicom_worker.demo.study import ABOUT, demo_study, report_as_text
     from dicom_worker.network.sender import send
+    from dicom_worker.reports.pictures import captioned
     from dicom_worker.settings import Destination, Settings
     from dicom_worker.store.database import Database
     from dicom_worker.store.results import examined_in_study

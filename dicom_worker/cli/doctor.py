@@ -10,7 +10,7 @@ import typer
 from dicom_worker.cli.options import SERVICE, with_settings
 from dicom_worker.errors import DicomWorkerError
 from dicom_worker.logs import configure_logging
-from dicom_worker.settings import Destination, Settings
+from dicom_worker.settings import Destination, Queue, Settings
 
 
 @with_settings(*SERVICE)
@@ -21,11 +21,11 @@ def doctor(settings: Settings) -> None:
         "config": _config,
         "disk": _disk,
         "database": _database,
-        "images": _images,
         "broker": _broker,
-        "weights": _weights,
-        "device": _device,
+        "queues": _queues,
     }
+    if Queue.ANALYSE in settings.queues:
+        checks |= {"images": _images, "weights": _weights, "device": _device}
     checks |= {each.address: partial(_destination, each) for each in settings.destination}
     is_well = True
     for name, check in checks.items():
@@ -82,6 +82,22 @@ def _images(settings: Settings) -> str:
     return str(files.images)
 
 
+def _queues(settings: Settings) -> str:
+    from dicom_worker.store.database import Database
+    from dicom_worker.store.status import queues
+
+    idle = list(Queue)
+    if not _is_new(settings):
+        with Database.open(settings).read() as session:
+            idle = [each.queue for each in queues(session) if not each.workers]
+    if len(idle) == len(Queue):
+        return "no worker is running yet, for any queue"
+    if idle:
+        names = ",".join(idle)
+        raise DicomWorkerError(f"no worker takes {names}; start one with `worker --queues {names}`")
+    return "each has a worker"
+
+
 def _is_new(settings: Settings) -> bool:
     return settings.database_url is None and not any(settings.data_dir.glob("*.db"))
 
@@ -111,8 +127,8 @@ def _device(settings: Settings) -> str:
 
 
 def _destination(destination: Destination, settings: Settings) -> str:
-    from dicom_worker.dicom.outputs import SOP_CLASSES
     from dicom_worker.network.sender import check_accepts
+    from dicom_worker.reports.outputs import SOP_CLASSES
 
     check_accepts(settings, destination, [SOP_CLASSES[form] for form in destination.objects])
     return f"answers, and accepts {', '.join(sorted(destination.objects))}"

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import Self
 
 from dicom_worker.jobs.context import Context
-from dicom_worker.settings import Settings
+from dicom_worker.settings import Queue, Settings
 
 
 class Node:
@@ -34,17 +34,22 @@ class Node:
 
     def _start(self, listen: bool, work: bool, web: bool) -> None:
         settings, stack = self.settings, self._stack
-        if work:  # first, so that the networks load while the rest is imported
-            from dicom_worker.jobs.analysis_process import AnalysisProcess
+        queues, processes = settings.queues if work else frozenset(), []
+        if Queue.ANALYSE in queues:  # first, so that the networks load while the rest is imported
+            from dicom_worker.jobs.analysis_process import AnalysisProcess, share_of_cores
 
-            process = stack.enter_context(AnalysisProcess(settings))
-        context = Context.open(settings, has_workers=work)
+            count, threads = share_of_cores(settings)
+            processes = [
+                stack.enter_context(AnalysisProcess(settings, threads)) for _ in range(count)
+            ]
+        context = Context.open(settings, queues)
         stack.callback(context.database.engine.dispose)
         if work:
-            from dicom_worker.jobs.workers import Workers
+            from dicom_worker.workers import Workers
 
-            process.wait_until_ready()
-            workers = Workers(context, process)
+            for process in processes:
+                process.wait_until_ready()
+            workers = Workers(context, queues, processes, composers=settings.concurrency or 1)
             stack.callback(workers.close)
             self._parts["workers"] = lambda: workers.are_alive
         if listen:
@@ -61,10 +66,6 @@ class Node:
             from dicom_worker.web.app import create_app
             from dicom_worker.web.server import WebServer
 
-            server = WebServer(
-                create_app(context, self._parts),
-                settings.web_host,
-                settings.web_port,
-            )
+            server = WebServer(create_app(context, self._parts), settings)
             stack.callback(server.close)
             self.web_port = server.port

@@ -28,6 +28,12 @@ _OPTIONS: dict[str, tuple[Any, str, str]] = {
     "pacs": (str, "AET@HOST:PORT", "The archive to fetch from."),
     "web_host": (str, "ADDRESS", "Address to listen on for HTTP."),
     "web_port": (int, "N", "HTTP port; 0 picks a free one."),
+    "queues": (str, "NAMES", "Which of analyse, compose and deliver to take, with commas between."),
+    "concurrency": (
+        int,
+        "N",
+        "Analyses, and reports composed, at once. By default, as the cores allow.",
+    ),
     "device": (str, "NAME", "auto, cpu, cuda or cuda:N."),
     "models_dir": (Path, "DIR", "Weights to use instead of the shipped ones."),
 }
@@ -78,9 +84,15 @@ def _parameter(
     name: str, kind: Any, metavar: str, text: str, envvar: str | None = None
 ) -> inspect.Parameter:
     field = Settings.model_fields.get(name)
-    default = str(field.default) if field and field.default else False
+    default = field and field.default
+    if isinstance(default, frozenset):
+        default = ",".join(sorted(default))
     option = typer.Option(
-        metavar=metavar, help=text, envvar=envvar, show_default=default, rich_help_panel="Settings"
+        metavar=metavar,
+        help=text,
+        envvar=envvar,
+        show_default=str(default) if default else False,
+        rich_help_panel="Settings",
     )
     annotation = Annotated[kind | None, option]
     return inspect.Parameter(

@@ -166,17 +166,17 @@ def erase(
     files = open_files(settings.data_dir, database)
     found = erasure.find(database, files, record, is_theirs, _study_and_patient)
     if not (found.study_ids or found.rival_ids or found.strays):
-        if not erasure.is_unfinished(database):
+        if not erasure.is_unfinished(files):
             raise DicomWorkerError(
                 f"there is no such {'study' if patient_id is None else 'patient'}"
             )
-        erasure.finish(database, operator())
+        erasure.finish(database, files)
         typer.echo("Nothing more of that patient is here. Finished the last erasure.")
         return
     if not yes:
         typer.confirm(f"Erase {len(record)} studies for good?", abort=True)
     erasure.erase(database, files, found, operator())
-    erasure.finish(database, operator())
+    erasure.finish(database, files)
     typer.echo(
         f"Erased {len(record)} studies. Reports already delivered remain at their destinations."
     )

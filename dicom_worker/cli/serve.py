@@ -7,7 +7,7 @@ import threading
 from dicom_worker.cli.options import SERVICE, with_settings
 from dicom_worker.errors import DicomWorkerError
 from dicom_worker.logs import configure_logging
-from dicom_worker.settings import Settings
+from dicom_worker.settings import Queue, Settings
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ def listen(settings: Settings) -> None:
 
 @with_settings(*SERVICE)
 def worker(settings: Settings) -> None:
-    """Run analysis, reporting and delivery alone."""
+    """Run analysis, reporting and delivery alone, or those that --queues names."""
     _run(settings, work=True)
 
 
@@ -51,6 +51,8 @@ def _run(
         if web:
             log.info("web page at http://%s:%d/", settings.web_host, node.web_port)
         if work:
+            log.info("taking the queues %s", ", ".join(sorted(settings.queues)))
+        if work and settings.queues != {Queue.ANALYSE}:
             addresses = ", ".join(each.address for each in settings.destination)
             log.info("reports go to %s", addresses or "the database only: no --destination is set")
         log.info("ready")

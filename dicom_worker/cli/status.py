@@ -30,7 +30,11 @@ def status(
     for fault in state.faults:
         typer.echo(f"FAULT: {fault}")
     print_table(
-        ("Queue", "Waiting", "Oldest"), ((q.stage, q.waiting, ago(q.oldest)) for q in state.queues)
+        ("Stage", "Queue", "Workers", "Waiting", "Oldest"),
+        (
+            (q.stage, q.queue, q.workers or "NO WORKER", q.waiting, ago(q.oldest))
+            for q in state.queues
+        ),
     )
     if state.outboxes:
         print_table(

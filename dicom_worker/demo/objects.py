@@ -11,7 +11,7 @@ from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.encaps import encapsulate
 
 from dicom_worker.analysis.arrays import Pixels
-from dicom_worker.dicom.derived import new_uid
+from dicom_worker.reports.derived import new_uid
 
 
 def item(**attributes: Any) -> Dataset:

@@ -1,1 +1,1 @@
-"""DICOM objects to scans, and findings to DICOM objects."""
+"""From DICOM objects to scans: headers, pixels, and the frames of a volume."""

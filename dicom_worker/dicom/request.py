@@ -7,8 +7,7 @@ from typing import Self
 
 from pydicom.uid import UID
 
-from dicom_worker.analysis.records import Kind, Laterality, Result
-from dicom_worker.analysis.study import Examined
+from dicom_worker.analysis.records import Examined, Kind, Laterality, Result
 from dicom_worker.dicom.header import MEASURED_CLASSES, Header
 from dicom_worker.errors import DicomWorkerError, TooLargeError, UnsupportedError
 from dicom_worker.settings import Profile

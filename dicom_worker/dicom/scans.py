@@ -8,12 +8,12 @@ from pydicom import Dataset
 from pydicom.uid import UID
 
 from dicom_worker.analysis.image_files import read_image
-from dicom_worker.analysis.records import BScan, Kind, Laterality, Photograph, Scan
+from dicom_worker.analysis.records import BScan, Kind, Laterality, Photograph, ScanPixels
 from dicom_worker.dicom import header
 from dicom_worker.dicom.header import count_of, text_of, value_of
 from dicom_worker.dicom.pixels import read_dataset, read_frame
 from dicom_worker.dicom.request import Request, is_dicom
-from dicom_worker.dicom.tomography import NO_SPACING, Frame, oct_scan, straight_frames
+from dicom_worker.dicom.tomography import NO_SPACING, StoredFrame, oct_scan, straight_frames
 from dicom_worker.errors import UngradableError, UnreadableError, UnsupportedError
 
 _OTHER_LIGHT = {"REDFREE", "RED", "GREEN", "BLUE", "FA", "ICG", "INFRARED", "AUTOFLUORESCENCE"}
@@ -23,7 +23,7 @@ _NOT_FUNDUS_CAMERAS = {"397247004", "A-2B201", "409903006", "R-1021B"}
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
-    scan: Scan
+    scan: ScanPixels
     datasets: Sequence[Dataset] = ()
     frames: Sequence[tuple[int, int | None]] = ((0, None),)
     """For each frame of the scan: its file, and its number from 1 where that file has several."""
@@ -55,7 +55,7 @@ def read_scan(request: Request) -> Reading:
     return Reading(scan=scan, datasets=datasets, frames=[_place(frame) for frame in frames])
 
 
-def _place(frame: Frame) -> tuple[int, int | None]:
+def _place(frame: StoredFrame) -> tuple[int, int | None]:
     return frame.source, frame.index + 1 if count_of(frame.dataset, "NumberOfFrames") > 1 else None
 
 
@@ -63,7 +63,7 @@ def _side(stated: list[str], request: Request) -> Laterality | None:
     return header.laterality_of(*stated) if any(stated) else request.laterality
 
 
-def _from_image_file(path: Path, request: Request) -> Scan:
+def _from_image_file(path: Path, request: Request) -> ScanPixels:
     if path.stat().st_size == 0:
         raise UnreadableError("the file is empty")
     pixels = read_image(path)

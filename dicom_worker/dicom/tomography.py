@@ -7,10 +7,11 @@ import numpy as np
 from pydicom import Dataset
 
 from dicom_worker.analysis.arrays import Floats
-from dicom_worker.analysis.records import BScan, Direction, Laterality, Volume
+from dicom_worker.analysis.records import BScan, Laterality, Volume
 from dicom_worker.dicom.header import count_of, frame_count, numbers_of, text_of, value_of
 from dicom_worker.dicom.pixels import read_frame
 from dicom_worker.errors import TooLargeError, UngradableError, UnsupportedError
+from dicom_worker.measurements import Direction
 
 MAX_FRAMES = 4096
 MAX_VOLUME_PIXELS = 2 * 10**9
@@ -26,7 +27,7 @@ _COARSEST_MM = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
-class Frame:
+class StoredFrame:
     dataset: Dataset
     source: int
     index: int
@@ -77,10 +78,10 @@ def check_volume_size(datasets: list[Dataset]) -> None:
         raise TooLargeError(f"the scan has over {MAX_VOLUME_PIXELS // 10**9} gigapixels, the limit")
 
 
-def straight_frames(datasets: list[Dataset]) -> list[Frame]:
+def straight_frames(datasets: list[Dataset]) -> list[StoredFrame]:
     check_volume_size(datasets)
     frames = [
-        Frame(dataset=dataset, source=source, index=index)
+        StoredFrame(dataset=dataset, source=source, index=index)
         for source, dataset in enumerate(datasets)
         for index in range(frame_count(dataset))
     ]
@@ -91,7 +92,7 @@ def straight_frames(datasets: list[Dataset]) -> list[Frame]:
 
 
 def oct_scan(
-    frames: list[Frame],
+    frames: list[StoredFrame],
     laterality: Laterality | None,
     spacing_um: tuple[float, float] | None,
     frame_spacing_um: float | None,
@@ -145,7 +146,7 @@ def oct_scan(
     return replace(volume, lines_um=lines, um_per_outline_pixel=scale_xy)
 
 
-def _raster_offsets_um(frames: list[Frame], supplied_step: float | None) -> Floats | None:
+def _raster_offsets_um(frames: list[StoredFrame], supplied_step: float | None) -> Floats | None:
     """By position in the patient, else by frame number, so that a missing frame leaves a gap."""
     positions = [
         numbers_of(f.group("PlanePositionSequence"), "ImagePositionPatient") for f in frames
@@ -171,7 +172,7 @@ def _raster_offsets_um(frames: list[Frame], supplied_step: float | None) -> Floa
     return None
 
 
-def _refuse_lone_slice(frame: Frame) -> None:
+def _refuse_lone_slice(frame: StoredFrame) -> None:
     dataset = frame.dataset
     if (
         count_of(dataset, "ImagesInAcquisition") > 3

@@ -6,8 +6,7 @@ from dataclasses import replace
 
 from sqlalchemy.orm import Session
 
-from dicom_worker.analysis.records import Kind, Laterality, Result, headline_ratio
-from dicom_worker.analysis.study import Examined
+from dicom_worker.analysis.records import Examined, Kind, Laterality, Result, Status
 from dicom_worker.dicom.header import Header
 from dicom_worker.dicom.request import Request
 from dicom_worker.errors import DicomWorkerError
@@ -49,6 +48,8 @@ def analyse(context: Context, process: AnalysisProcess, lease: Lease) -> None:
     with context.transition() as life:
         life.record_result(lease, examined)
         _count(life.session, scan, examined.result, time.monotonic() - started)
+    if examined.result.status is Status.FAILED:  # its reason may quote the file
+        lease.trouble = f"a scan of study {scan.study_id} has failed; `status` says why"
     log.info("scan %d of study %d: %s", scan.id, scan.study_id, examined.result.status)
 
 
@@ -64,10 +65,10 @@ def _failure(request: Request, scan: Scan, reason: str) -> Examined:
 def _count(session: Session, scan: Scan, result: Result, seconds: float) -> None:
     count(session, "stage analysis", amount=seconds)
     count(session, f"status {result.status}", scan.device)
-    if result.flag and not scan.is_backfill:
+    if result.cdr is not None and not scan.is_backfill:
         count(
             session,
             f"cdr {result.kind}",
             scan.device,
-            result.measurements[headline_ratio(result.measurements)],
+            result.cdr,
         )

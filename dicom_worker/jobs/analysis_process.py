@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from dicom_worker.analysis.likeness import Likeness
-from dicom_worker.analysis.study import Examined
+from dicom_worker.analysis.records import Examined
 from dicom_worker.dicom.request import Request
 from dicom_worker.errors import DicomWorkerError, OutageError
 from dicom_worker.logs import configure_logging
@@ -23,6 +23,7 @@ from dicom_worker.settings import Settings
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_STARTS = 3
+_CORES_A_PROCESS, _BYTES_A_PROCESS, _MOST_BY_DEFAULT = 2, 3 * 2**30, 8
 
 
 class InterruptedAnalysisError(DicomWorkerError):
@@ -36,8 +37,8 @@ class FileFaultError(OutageError):
 class AnalysisProcess:
     """The child is spawned, never forked, and loads the networks once. It starts at once."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, threads: int | None = None) -> None:
+        self._settings, self._threads = settings, threads
         self._in_use = threading.RLock()
         self._weight_files: list[Path] = []
         self._fault: str | None = None
@@ -106,7 +107,7 @@ class AnalysisProcess:
         context = multiprocessing.get_context("spawn")
         self._pipe, far_end = context.Pipe()
         self._process: BaseProcess = context.Process(
-            target=_serve, args=(far_end, self._settings), daemon=True
+            target=_serve, args=(far_end, self._settings, self._threads), daemon=True
         )
         self._process.start()
         far_end.close()
@@ -136,12 +137,25 @@ class AnalysisProcess:
         raise answer
 
 
-def _serve(pipe: Connection, settings: Settings) -> None:
+def share_of_cores(settings: Settings) -> tuple[int, int | None]:
+    """How many processes to run, and the threads of each where there are several."""
+    from celery.utils.sysinfo import cpu_budget
+
+    cores = cpu_budget(use_cgroup_quota=True).count
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    fitting = min(cores // _CORES_A_PROCESS, memory // _BYTES_A_PROCESS, _MOST_BY_DEFAULT)
+    count = settings.concurrency or max(fitting, 1)
+    return count, max(cores // count, 1) if count > 1 else None
+
+
+def _serve(pipe: Connection, settings: Settings, threads: int | None) -> None:
     # Ctrl-C and systemd signal the whole group; the parent decides when the work in hand is over.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     os.nice(5)  # a device that is sending comes first
     configure_logging()
+    if threads:
+        os.environ["OMP_NUM_THREADS"] = os.environ["OPENCV_FOR_THREADS_NUM"] = str(threads)
     from dicom_worker.analysis.analyzer import Analyzer
     from dicom_worker.analysis.weights import GPU_FAULTS
     from dicom_worker.dicom.likeness import inspect

@@ -1,15 +1,15 @@
 """The same way of a study for files on disk, with no stored database and no network."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-from dicom_worker.analysis.records import Result
-from dicom_worker.analysis.study import Examined, summarise
+from dicom_worker.analysis.records import Examined, Result
 from dicom_worker.dicom.header import Header
 from dicom_worker.dicom.request import Request, is_dicom
 from dicom_worker.errors import DicomWorkerError, TooLargeError, UnreadableError
+from dicom_worker.findings.study import summarise
 from dicom_worker.jobs.analysis_process import (
     AnalysisProcess,
     FileFaultError,
@@ -22,63 +22,60 @@ from dicom_worker.store.tables import Study
 _CLUTTER = ("thumbs.db", "desktop.ini")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Outcome:
-    path: Path
-    examined: Examined
-    place: Place | None = None
-    is_repeat: bool = False
-    """Another file of the same volume came before this one."""
+class Batch:
+    def __init__(self, settings: Settings, *, keeps_pictures: bool = False) -> None:
+        self._settings, self._keeps_pictures = settings, keeps_pictures
+        self._scans: list[tuple[Path, Examined]] = []
+        self._studies: dict[Study, dict[tuple[Path, ...], Examined]] = {}
 
+    def examine(self, paths: Sequence[Path], hints: Request) -> Iterator[tuple[Path, Examined]]:
+        """Each file in order, whatever became of it."""
+        with AnalysisProcess(self._settings) as process:
+            files = [(file, _header_or_error(file)) for path in paths for file in _files_in(path)]
+            headers = {file: header for file, header in files if isinstance(header, Header)}
+            places = sort_files(headers, process)
+            process.wait_until_ready()
+            volumes: dict[tuple[Path, ...], Examined] = {}
+            for file, header in files:
+                place = places.get(file) or Place(paths=(file,), sources=(), study=None)
+                if isinstance(header, DicomWorkerError):
+                    yield file, Examined(result=Result.refusal(header))
+                elif place.paths in volumes:
+                    yield file, volumes[place.paths]
+                else:
+                    profile = header.profile(self._settings.profile) if header else None
+                    request = replace(hints, paths=place.paths).completed_by(profile)
+                    examined = replace(_examine(process, request), sources=place.sources)
+                    if len(place.paths) > 1:
+                        volumes[place.paths] = examined
+                    self._keep(file, place, examined)
+                    yield file, examined
 
-def examine_files(settings: Settings, paths: Sequence[Path], hints: Request) -> Iterator[Outcome]:
-    """One outcome a file, in order, whatever became of it."""
-    with AnalysisProcess(settings) as process:
-        files = [(file, _header_or_error(file)) for path in paths for file in _files_in(path)]
-        headers = {file: header for file, header in files if isinstance(header, Header)}
-        places = sort_files(headers, process)
-        process.wait_until_ready()
-        done: dict[tuple[Path, ...], Examined] = {}
-        for file, header in files:
-            if isinstance(header, DicomWorkerError):
-                yield Outcome(path=file, examined=Examined(result=Result.refusal(header)))
-            elif header is None:
-                yield Outcome(path=file, examined=_examine(process, replace(hints, paths=[file])))
-            elif (place := places[file]).paths in done:
-                yield Outcome(path=file, examined=done[place.paths], place=place, is_repeat=True)
-            else:
-                request = replace(hints, paths=place.paths)
-                examined = _examine(process, request.completed_by(header.profile(settings.profile)))
-                examined = replace(examined, sources=place.sources)
-                if len(place.paths) > 1:
-                    done[place.paths] = examined
-                yield Outcome(path=file, examined=examined, place=place)
+    def write(self, folder: Path) -> Iterator[Path]:
+        """A picture a scan, and a report for each DICOM study. No file is ever overwritten."""
+        from dicom_worker.reports.derived import Revision, to_bytes
+        from dicom_worker.reports.outputs import report_objects
+        from dicom_worker.reports.pictures import captioned
 
-
-def write_outputs(settings: Settings, outcomes: Sequence[Outcome], folder: Path) -> Iterator[Path]:
-    """A picture a scan, and a report for each DICOM study. No file is ever overwritten."""
-    from dicom_worker.analysis.pictures import captioned
-    from dicom_worker.dicom.derived import Revision, to_bytes
-    from dicom_worker.dicom.outputs import report_objects
-
-    studies: dict[Study, dict[tuple[Path, ...], Examined]] = {}
-    for outcome in (each for each in outcomes if not each.is_repeat):
-        for name, picture in captioned(outcome.examined).items():
-            path = _unused(
-                folder, f"{outcome.path.name.removesuffix(_suffix(outcome.path))}-{name}", ".png"
-            )
-            picture.save(path, compress_level=1)
-            yield path
-        if (place := outcome.place) and place.study and place.study.attributes:
-            studies.setdefault(place.study, {})[place.paths] = outcome.examined
-    for study, scans in studies.items():
-        findings = summarise([*scans.values()], settings.thresholds)
-        if findings.eyes:
+        for file, examined in self._scans:
+            for name, picture in captioned(examined).items():
+                path = _unused(folder, f"{file.name.removesuffix(_suffix(file))}-{name}", ".png")
+                picture.save(path, compress_level=1)
+                yield path
+        for study, scans in self._studies.items():
+            findings = summarise([*scans.values()], self._settings.thresholds)
             revision = Revision(study_uid=study.study_uid, attributes=study.attributes)
-            for form, dataset in report_objects(findings, revision, set(Form)):
+            objects = report_objects(findings, revision, set(Form)) if findings.eyes else ()
+            for form, dataset in objects:
                 path = _unused(folder, f"report-{form}", ".dcm")
                 path.write_bytes(to_bytes(dataset))
                 yield path
+
+    def _keep(self, file: Path, place: Place, examined: Examined) -> None:
+        if self._keeps_pictures:
+            self._scans.append((file, examined))
+            if place.study and place.study.attributes:
+                self._studies.setdefault(place.study, {})[place.paths] = examined
 
 
 def _suffix(path: Path) -> str:

@@ -4,30 +4,32 @@ import logging
 import queue
 import ssl
 import threading
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from celery import Celery
 from kombu.exceptions import OperationalError
 
 from dicom_worker.errors import DicomWorkerError, OutageError
-from dicom_worker.settings import Settings
+from dicom_worker.settings import Queue, Settings
 from dicom_worker.store.tables import Delivery, Rival, Scan, Study, Work, now
 
 log = logging.getLogger(__name__)
 
-ANALYSE, COMPOSE, DELIVER = "analyse", "compose", "deliver"
 MESSAGE_SECONDS = 15
 """After this a message is dropped; if its work is still due, the sweeper sends another."""
+TASK_NAMES: dict[type[Work], str] = {
+    Scan: "dicom_worker.analyse",
+    Rival: "dicom_worker.compare",
+    Study: "dicom_worker.compose",
+    Delivery: "dicom_worker.deliver",
+}
 
 
-TASKS: dict[type[Work], str] = {Scan: ANALYSE, Rival: "compare", Study: COMPOSE, Delivery: DELIVER}
-
-
-def queue_of(table: type[Work], destination: str = "") -> str:
+def delivery_queue(address: str) -> str:
     """Each destination has its own, so that a dead one delays no other."""
-    return {Study: COMPOSE, Delivery: f"{DELIVER}.{destination}"}.get(table, ANALYSE)
+    return f"{Queue.DELIVER}.{address}"
 
 
 class Call(NamedTuple):
@@ -37,39 +39,37 @@ class Call(NamedTuple):
 
 
 def celery_app(settings: Settings) -> Celery:
+    app = Celery("dicom_worker", set_as_current=False, fixups=[])
+    app.conf.update(celery_configuration(settings))
+    return app
+
+
+def celery_configuration(settings: Settings) -> dict[str, Any]:
     url = settings.broker_url.get_secret_value() if settings.broker_url else "memory://localhost"
     if not url.startswith(("memory://", "redis://", "rediss://", "redis+socket://")):
         raise DicomWorkerError("broker_url must be redis://... or rediss://...")
-    app = Celery("dicom_worker", set_as_current=False, fixups=[])
-    app.conf.update(
-        broker_url=url,
-        # Left to itself, kombu accepts any certificate. `ssl_` options in the URL replace these.
-        broker_use_ssl=url.startswith("rediss://")
-        and {
-            "ssl_cert_reqs": ssl.CERT_REQUIRED,
-            "ssl_check_hostname": True,
-            "ssl_ca_certs": settings.tls_ca_file and str(settings.tls_ca_file),
-        },
-        broker_transport_options=(
-            {"polling_interval": 0.01}
-            if url.startswith("memory")
-            else {
-                "global_keyprefix": "dicom-worker:",
-                "socket_timeout": 10,
-                "socket_connect_timeout": 3,
-            }
-        ),
-        broker_connection_retry_on_startup=True,
-        broker_connection_max_retries=None,
-        broker_channel_error_retry=True,
-        task_publish_retry=False,
-        task_serializer="json",
-        accept_content=["json"],
-        task_ignore_result=True,
-        worker_prefetch_multiplier=1,
-        worker_enable_remote_control=False,
-    )
-    return app
+    # Left to itself, kombu accepts any certificate. `ssl_` options in the URL replace these.
+    tls = {
+        "ssl_cert_reqs": ssl.CERT_REQUIRED,
+        "ssl_check_hostname": True,
+        "ssl_ca_certs": settings.tls_ca_file and str(settings.tls_ca_file),
+    }
+    redis = {"global_keyprefix": "dicom-worker:", "socket_timeout": 10, "socket_connect_timeout": 3}
+    is_shared = not url.startswith("memory")
+    return {
+        "broker_url": url,
+        "broker_use_ssl": url.startswith("rediss://") and tls,
+        "broker_transport_options": redis if is_shared else {"polling_interval": 0.01},
+        "broker_connection_retry_on_startup": True,
+        "broker_connection_max_retries": None,
+        "broker_channel_error_retry": True,
+        "task_publish_retry": False,
+        "task_serializer": "json",
+        "accept_content": ["json"],
+        "task_ignore_result": True,
+        "worker_prefetch_multiplier": 1,
+        "worker_send_task_events": is_shared,
+    }
 
 
 def check_broker(settings: Settings) -> str:
@@ -84,10 +84,10 @@ def check_broker(settings: Settings) -> str:
 class Waker:
     """Sends from its own thread, so that a slow or dead broker holds nobody up."""
 
-    def __init__(self, settings: Settings, *, has_workers: bool) -> None:
+    def __init__(self, settings: Settings, own_queues: Collection[Queue] = ()) -> None:
         self._app = celery_app(settings)
         # With no broker a message stays in this process, where only its own workers can take it.
-        self._is_heard = has_workers or settings.broker_url is not None
+        self._heard = set(Queue if settings.broker_url else own_queues)
         self._outgoing: queue.Queue[Call] = queue.Queue(1000)
         threading.Thread(target=self._send_all, name="waker", daemon=True).start()
 
@@ -98,7 +98,7 @@ class Waker:
                 self.wake(Call(type(row), row.id, getattr(row, "destination", "")))
 
     def wake(self, call: Call) -> None:
-        if self._is_heard:
+        if call.table.queue in self._heard:
             with suppress(queue.Full):
                 self._outgoing.put_nowait(call)
 
@@ -108,9 +108,9 @@ class Waker:
             table, work_id, destination = self._outgoing.get()
             try:
                 self._app.send_task(
-                    TASKS[table],
+                    TASK_NAMES[table],
                     (work_id,),
-                    queue=queue_of(table, destination),
+                    queue=delivery_queue(destination) if destination else table.queue,
                     expires=MESSAGE_SECONDS,
                 )
                 was_up = True

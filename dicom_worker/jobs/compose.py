@@ -9,11 +9,10 @@ from collections.abc import Sequence
 from imagecodecs import zlibng_encode
 from sqlalchemy.orm import Session
 
-from dicom_worker.analysis.records import headline_ratio
-from dicom_worker.analysis.study import StudyFindings
-from dicom_worker.dicom.derived import Revision, to_bytes
-from dicom_worker.dicom.outputs import report_objects
+from dicom_worker.findings.study import StudyFindings
 from dicom_worker.jobs.context import Context
+from dicom_worker.reports.derived import Revision, to_bytes
+from dicom_worker.reports.outputs import report_objects
 from dicom_worker.settings import Destination, Form, Settings
 from dicom_worker.store.counters import count
 from dicom_worker.store.findings import findings_of
@@ -32,8 +31,9 @@ def compose(context: Context, lease: Lease) -> None:
     database, settings, started = context.database, context.settings, time.monotonic()
     if lease.attempt > MAX_ATTEMPTS:
         log.error("study %d: gave up composing its report", lease.id)
+        lease.trouble = f"the report could not be composed in {MAX_ATTEMPTS} attempts"
         with database.write() as session:
-            lease.finish(session, f"the report could not be composed in {MAX_ATTEMPTS} attempts")
+            lease.finish(session, lease.trouble)
         return
     with database.read() as session:
         study = session.get_one(Study, lease.id)
@@ -127,11 +127,7 @@ def _report(
 
 
 def _quoted(findings: StudyFindings) -> list[list[object]]:
-    return [
-        [eye.title, earlier.date, earlier.measurements[headline_ratio(earlier.measurements)]]
-        for eye in findings.eyes
-        for earlier in eye.history
-    ]
+    return [[eye.title, *earlier] for eye in findings.eyes for earlier in eye.cdr_history]
 
 
 def _fingerprint(findings: StudyFindings) -> str:

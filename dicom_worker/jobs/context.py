@@ -1,12 +1,12 @@
 """What every job needs."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Self
 
 from dicom_worker.jobs.broker import Waker
-from dicom_worker.settings import Settings
+from dicom_worker.settings import Queue, Settings
 from dicom_worker.store import lifecycle
 from dicom_worker.store.database import Database
 from dicom_worker.store.files import FileStore
@@ -21,13 +21,13 @@ class Context:
     waker: Waker
 
     @classmethod
-    def open(cls, settings: Settings, *, has_workers: bool = False) -> Self:
+    def open(cls, settings: Settings, own_queues: Collection[Queue] = ()) -> Self:
         database = Database.open(settings, create=True)
         return cls(
             settings=settings,
             database=database,
             files=open_files(settings.data_dir, database),
-            waker=Waker(settings, has_workers=has_workers),
+            waker=Waker(settings, own_queues),
         )
 
     @contextmanager

@@ -5,13 +5,13 @@ from contextlib import suppress
 from dicom_worker.analysis.analyzer import Analyzer
 from dicom_worker.analysis.fundus.grad_cam import grad_cam
 from dicom_worker.analysis.likeness import Likeness
-from dicom_worker.analysis.pictures import heat_view, views_of
-from dicom_worker.analysis.records import Photograph, Result, Scan, Volume
-from dicom_worker.analysis.study import Examined
+from dicom_worker.analysis.previews import heat_view, views_of
+from dicom_worker.analysis.records import Examined, Photograph, Result, ScanPixels, Volume
 from dicom_worker.dicom.likeness import likeness_of
 from dicom_worker.dicom.request import Request
 from dicom_worker.dicom.scans import Reading, read_scan
 from dicom_worker.errors import DicomWorkerError
+from dicom_worker.measurements import ScanType
 
 
 def examine(analyzer: Analyzer, request: Request) -> Examined:
@@ -23,7 +23,7 @@ def examine(analyzer: Analyzer, request: Request) -> Examined:
     views = []
     with suppress(DicomWorkerError):  # the frame that would be shown may be the damaged one
         views = views_of(reading.scan, result)
-    if request.explain and result.flag and isinstance(reading.scan, Photograph):
+    if request.explain and result.is_measured and isinstance(reading.scan, Photograph):
         found = analyzer.fundus.segment(reading.scan)
         for name, heat in grad_cam(analyzer.fundus.feds_net, found.crop).items():
             views.append(heat_view(f"grad_cam_{name}", found.crop, heat, found.window.box))
@@ -45,11 +45,11 @@ def _likenesses(reading: Reading) -> list[Likeness | None]:
     return [likeness_of(datasets[0], scan.pixels)]
 
 
-def _pattern(scan: Scan, result: Result) -> str:
-    if isinstance(scan, Photograph) or not result.flag:
+def _pattern(scan: ScanPixels, result: Result) -> str:
+    if isinstance(scan, Photograph) or not result.is_measured:
         return result.kind or ""
     frames, b_scan = (
         (scan.frame_count, scan.frame(result.frame or 0)) if isinstance(scan, Volume) else (1, scan)
     )
-    shape = "volume" if "vertical_cdr" in result.measurements else result.direction or "line"
+    shape = "volume" if result.scan_type is ScanType.VOLUME else result.direction or "line"
     return f"{shape}, {frames} x {b_scan.pixels.shape[1]}"

@@ -5,13 +5,16 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from datetime import timedelta
 
 from sqlalchemy import delete, select
+from sqlalchemy.exc import SQLAlchemyError
 
 from dicom_worker.jobs.analysis_process import AnalysisProcess
 from dicom_worker.jobs.context import Context
+from dicom_worker.settings import Queue
 from dicom_worker.store.retention import expire_images, sweep_leftovers
 from dicom_worker.store.status import is_alive
 from dicom_worker.store.tables import HEARTBEAT, Worker, now
@@ -35,22 +38,29 @@ def repeat(chore: Callable[[], None], seconds: float, stopping: threading.Event)
 class Heartbeat:
     """Says at once when the worker comes to lack something, or has it again."""
 
-    def __init__(self, context: Context, process: AnalysisProcess) -> None:
-        self._context, self._process = context, process
+    def __init__(
+        self, context: Context, queues: Collection[Queue], processes: Sequence[AnalysisProcess]
+    ) -> None:
+        self._context, self._queues, self._processes = context, sorted(queues), processes
         self._fault: str | None = None
         self._next = 0.0
 
     def beat(self) -> None:
-        fault = self._context.files.fault or self._process.check()
+        faults = (self._context.files.fault or each.check() for each in self._processes)
+        fault = next(filter(None, faults), None)
         if fault == self._fault and time.monotonic() < self._next:
             return
         with self._context.database.write() as session:
-            session.merge(Worker(name=WORKER_NAME, seen_at=now(), fault=fault))
+            session.merge(Worker(name=WORKER_NAME, seen_at=now(), queues=self._queues, fault=fault))
             dead = select(Worker.name).where(~is_alive()).with_for_update(skip_locked=True)
             session.execute(delete(Worker).where(Worker.name.in_(dead)))
         if fault != self._fault:
             log.warning(fault or "what was missing is back")
         self._fault, self._next = fault, time.monotonic() + HEARTBEAT.total_seconds()
+
+    def sign_off(self) -> None:
+        with suppress(SQLAlchemyError), self._context.database.write() as session:
+            session.execute(delete(Worker).filter_by(name=WORKER_NAME))
 
 
 def tidy(context: Context) -> None:

@@ -8,7 +8,7 @@ from sqlalchemy import create_engine
 from sqlalchemy.orm import Session
 
 from dicom_worker.analysis.likeness import Likeness
-from dicom_worker.analysis.study import Source
+from dicom_worker.analysis.records import Source
 from dicom_worker.dicom.header import Header
 from dicom_worker.jobs.analysis_process import (
     AnalysisProcess,

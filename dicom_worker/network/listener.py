@@ -10,14 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from pydicom import Dataset, uid
-from pydicom.dataset import FileMetaDataset
 from pynetdicom import AE, AllStoragePresentationContexts, Association, _config, build_context, evt
-from pynetdicom.dimse_messages import C_STORE_RQ, DIMSEMessage
-from pynetdicom.dsutils import create_file_meta
 from pynetdicom.events import Event
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from dicom_worker.errors import DicomWorkerError, OutageError
+from dicom_worker.network.receiving import MAX_PDU, BoundedReceiver
 from dicom_worker.network.spool import Spool
 from dicom_worker.network.tls import tls_context
 from dicom_worker.settings import Settings
@@ -45,8 +43,6 @@ SOP_CLASSES = {
     Verification,
     *(context.abstract_syntax for context in AllStoragePresentationContexts),
 }
-MAX_PDU = 2**20
-_MAX_COMMAND = 2**16
 _SUCCESS, _OUT_OF_RESOURCES = 0x0000, 0xA700
 _REJECTED_PERMANENTLY, _BY_SERVICE_USER = 1, 1
 _UNKNOWN_CALLER, _UNKNOWN_CALLED = 3, 7
@@ -125,7 +121,6 @@ class _Connection:
     def __init__(self, listener: Listener, association: Association) -> None:
         self._listener, self._association = listener, association
         self._name = uuid.uuid4().hex
-        self._spools: set[Spool] = set()
         transport = association.dul.socket
         assert transport
         assert transport.socket
@@ -142,46 +137,12 @@ class _Connection:
             except OSError as error:
                 log.warning("refused %s: no TLS session: %s", association.requestor.address, error)
                 self._socket.close()
-        # pynetdicom has no hooks for these two, and limits neither a PDU nor an object itself.
-        transport.recv = self._receive_bytes  # type: ignore[method-assign,assignment]
-        self._decode = association.dimse.receive_primitive
-        association.dimse.receive_primitive = self._receive_primitive  # type: ignore[method-assign]
+        self._spools = BoundedReceiver(
+            association, self._socket, listener.spool_folder, listener.settings
+        ).spools
         association.bind(evt.EVT_REQUESTED, self._negotiate)
         association.bind(evt.EVT_C_STORE, self._store)
         association.bind(evt.EVT_CONN_CLOSE, self._close)
-
-    def _receive_bytes(self, count: int) -> bytearray:
-        message = self._association.dimse.message
-        if count > MAX_PDU or (message and message.encoded_command_set.tell() > _MAX_COMMAND):
-            log.warning("closed a connection that sent a PDU or a command past the limit")
-            raise OSError("too long")
-        buffer = bytearray(count)
-        filled = 0
-        while filled < count and (got := self._socket.recv_into(memoryview(buffer)[filled:])):
-            filled += got
-        del buffer[filled:]
-        return buffer
-
-    def _receive_primitive(self, primitive: Any) -> None:
-        dimse, settings = self._association.dimse, self._listener.settings
-        if dimse.message is None:
-            message = dimse.message = DIMSEMessage()
-            message.data_set = Spool(
-                self._listener.spool_folder, lambda: self._file_meta(message), settings
-            )
-        self._decode(primitive)
-
-    def _file_meta(self, message: DIMSEMessage) -> FileMetaDataset:
-        assert isinstance(message.data_set, Spool)
-        self._spools.add(message.data_set)
-        contexts = {context.context_id: context for context in self._association.accepted_contexts}
-        if not isinstance(message, C_STORE_RQ) or message.context_id not in contexts:
-            raise OSError("not a C-STORE request in an accepted context")
-        return create_file_meta(
-            sop_class_uid=message.command_set.AffectedSOPClassUID,
-            sop_instance_uid=message.command_set.AffectedSOPInstanceUID,
-            transfer_syntax=contexts[message.context_id].transfer_syntax[0],
-        )
 
     def _negotiate(self, event: Event) -> None:
         settings, association = self._listener.settings, self._association

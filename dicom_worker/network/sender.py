@@ -13,7 +13,7 @@ from pynetdicom.presentation import PresentationContext
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 
 from dicom_worker.errors import DicomWorkerError
-from dicom_worker.network.listener import MAX_PDU
+from dicom_worker.network.receiving import MAX_PDU
 from dicom_worker.network.tls import tls_context
 from dicom_worker.settings import Destination, Settings
 

@@ -17,4 +17,6 @@ def tls_context(settings: Settings, *, as_server: bool) -> ssl.SSLContext:
             f"cannot load tls_cert_file, tls_key_file and tls_ca_file: {error.strerror}"
         ) from error
     context.verify_mode = ssl.CERT_REQUIRED
+    # Python 3.13 alone would refuse an authority that lacks a Key Usage, as `openssl req` makes.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return context

@@ -16,7 +16,6 @@ from dicom_worker.store.lifecycle import transition
 from dicom_worker.store.retention import files_of, unclaimed_files
 from dicom_worker.store.tables import AuditEntry, Fetch, Instance, Rival, Scan, Study
 
-_ERASED, _FINISHED = "erased", "finished erasing"
 _PATIENCE_SECONDS = 10
 
 
@@ -58,6 +57,7 @@ def find(
 
 def erase(database: Database, files: FileStore, erasure: Erasure, user_name: str) -> None:
     """The files go before the commit, so that a crash leaves rows by which to erase again."""
+    _marker(files).touch()
     for path in erasure.strays:
         path.unlink(missing_ok=True)
     ids = erasure.study_ids
@@ -71,18 +71,16 @@ def erase(database: Database, files: FileStore, erasure: Erasure, user_name: str
         for study in studies:
             patients.forget_merges(session, study.person)
         session.add_all(
-            AuditEntry(user_name=user_name, action=_ERASED, study_id=each)
+            AuditEntry(user_name=user_name, action="erased", study_id=each)
             for each in [*ids] or (None,)
         )
 
 
-def is_unfinished(database: Database) -> bool:
-    with database.read() as session:
-        steps = select(AuditEntry.action).where(AuditEntry.action.in_([_ERASED, _FINISHED]))
-        return session.scalar(steps.order_by(AuditEntry.id.desc()).limit(1)) == _ERASED
+def is_unfinished(files: FileStore) -> bool:
+    return _marker(files).exists()
 
 
-def finish(database: Database, user_name: str) -> None:
+def finish(database: Database, files: FileStore) -> None:
     """SQLite keeps the old pages for as long as any reader might want them."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while not database.empty_log():
@@ -92,5 +90,8 @@ def finish(database: Database, user_name: str) -> None:
                 "files still hold the erased rows; close that program and run this command again"
             )
         time.sleep(0.2)
-    with database.write() as session:
-        session.add(AuditEntry(user_name=user_name, action=_FINISHED))
+    _marker(files).unlink(missing_ok=True)
+
+
+def _marker(files: FileStore) -> Path:
+    return files.images.with_name("erasure-unfinished")

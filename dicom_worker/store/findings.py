@@ -7,9 +7,9 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from dicom_worker.analysis.flags import Thresholds
-from dicom_worker.analysis.records import Status
-from dicom_worker.analysis.study import Examined, EyeFinding, StudyFindings, best_first, summarise
-from dicom_worker.analysis.trend import Earlier
+from dicom_worker.analysis.records import Examined, Status
+from dicom_worker.findings.study import EyeFinding, StudyFindings, best_first, summarise
+from dicom_worker.findings.trend import Earlier
 from dicom_worker.store.patients import record_of
 from dicom_worker.store.results import last_released, load_examined, sources_of
 from dicom_worker.store.tables import Scan, StoredResult, Study
@@ -48,7 +48,7 @@ def findings_of(
 def _history(session: Session, days_by_study: dict[int, str], eye: EyeFinding) -> Sequence[Earlier]:
     """Oldest first, one for each earlier day."""
     scan = eye.scans[0]
-    if not (days_by_study and scan.result.laterality and scan.result.flag):
+    if not (days_by_study and scan.result.laterality and scan.result.is_measured):
         return []
     comparable = (
         select(Scan, StoredResult)
@@ -69,7 +69,4 @@ def _history(session: Session, days_by_study: dict[int, str], eye: EyeFinding) -
         if earlier.standing:
             examined = load_examined(earlier, stored, with_views=False)
             days.setdefault(days_by_study[earlier.study_id], []).append(examined)
-    return [
-        Earlier(date=day, measurements=best_first(days[day])[0].result.measurements)
-        for day in sorted(days)
-    ]
+    return [Earlier(date=day, result=best_first(days[day])[0].result) for day in sorted(days)]

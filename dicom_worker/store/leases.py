@@ -39,6 +39,8 @@ class Lease:
     id: int
     holder: str
     attempt: int
+    trouble: str | None = None
+    """Why this attempt failed, in words that hold no patient data."""
     renewed: float = field(default_factory=time.monotonic)
 
     def check(self) -> None:
@@ -51,6 +53,7 @@ class Lease:
         self._release(session, state=state, due_at=None, finished_at=now(), error=error, **values)
 
     def retry_later(self, session: Session, error: str, **values: Any) -> None:
+        self.trouble = error
         delay = timedelta(seconds=2 ** min(self.attempt - 2, 8))
         self._release(
             session, state=State.WAITING, due_at=_soon(now() + delay), error=error, **values

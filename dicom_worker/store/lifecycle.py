@@ -14,8 +14,8 @@ from sqlalchemy import ColumnElement, bindparam, delete, or_, select
 from sqlalchemy.orm import Session
 
 from dicom_worker.analysis.flags import Thresholds
-from dicom_worker.analysis.records import Status
-from dicom_worker.analysis.study import Examined, StudyFindings
+from dicom_worker.analysis.records import Examined, Status
+from dicom_worker.findings.study import StudyFindings
 from dicom_worker.store import filing, outbox, patients, results, reviews, settling
 from dicom_worker.store.counters import count
 from dicom_worker.store.database import Database, lock_names, upsert

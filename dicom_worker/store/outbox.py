@@ -6,7 +6,7 @@ from datetime import timedelta
 from sqlalchemy import ColumnElement, Select, delete, exists, or_, select, update
 from sqlalchemy.orm import Session
 
-from dicom_worker.analysis.study import Headline
+from dicom_worker.findings.study import Headline
 from dicom_worker.settings import Destination
 from dicom_worker.store.database import upsert
 from dicom_worker.store.leases import Lease, start_over

@@ -8,22 +8,13 @@ from typing import Any
 from sqlalchemy import ColumnElement, Select, and_, case, column, func, select, table
 from sqlalchemy.orm import Session
 
+from dicom_worker.measurements import CATALOGUE, COLUMNS
 from dicom_worker.store.tables import Instance, Scan, StoredResult, Study
 from dicom_worker.text import csv_chunks
 
 PENDING, WITHDRAWN = "pending", "withdrawn"
 STUDY_STATUS = table("study_status", column("study_id"), column("report"))
 """The view, which is the one place that words a report's state."""
-_CSV_MEASUREMENTS = (
-    "vertical_cdr",
-    "horizontal_cdr",
-    "area_cdr",
-    "disc_area_mm2",
-    "cup_area_mm2",
-    "rim_area_mm2",
-    "bmo_mrw_um",
-    "quality_score",
-)
 _KIND = func.coalesce(StoredResult.kind, Scan.kind)
 _EYE = case((StoredResult.id.is_(None), Scan.laterality), else_=StoredResult.laterality)
 
@@ -130,6 +121,8 @@ def _results(wanted: ResultFilter) -> Select[*tuple[Any, ...]]:
             first_instance.scalar_subquery().label("sop_instance_uid"),
             Scan.study_id,
             Scan.id.label("scan_id"),
+            StoredResult.scan_type,
+            StoredResult.author,
         )
         .select_from(Scan)
         .join(Study)
@@ -156,5 +149,6 @@ def find_results(
 def results_as_csv(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
     columns = list(_results(ResultFilter()).selected_columns.keys())
     at = columns.index("measurements")
-    columns[at : at + 1] = _CSV_MEASUREMENTS
+    columns[at : at + 1] = (each.name for each in COLUMNS)
+    columns += [name for name in CATALOGUE if name not in columns]
     return csv_chunks(columns, (row["measurements"] | row for row in rows))

@@ -6,15 +6,17 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from dicom_worker.analysis.records import (
-    Direction,
+    Examined,
     Flag,
     Kind,
     Laterality,
     Result,
+    Source,
     Status,
-    headline_ratio,
+    View,
 )
-from dicom_worker.analysis.study import Examined, Source, StudyFindings, View
+from dicom_worker.findings.study import StudyFindings
+from dicom_worker.measurements import Direction, ScanType
 from dicom_worker.store.tables import Preview, Scan, StoredResult, Study
 
 _SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
@@ -40,8 +42,10 @@ def save(session: Session, scan: Scan, examined: Examined, *, withhold: bool) ->
             kind=result.kind,
             laterality=result.laterality,
             status=result.status,
+            scan_type=result.scan_type,
+            author=result.author,
             reason=result.reason,
-            cdr=result.measurements.get(headline_ratio(result.measurements)),
+            cdr=result.cdr,
             measurements=dict(result.measurements),
             flag=result.flag,
             flag_reasons=list(result.flag_reasons),
@@ -106,6 +110,8 @@ def load_examined(scan: Scan, stored: StoredResult, *, with_views: bool = True) 
         result=Result(
             kind=Kind(stored.kind) if stored.kind else None,
             status=Status(stored.status),
+            scan_type=ScanType(stored.scan_type) if stored.scan_type else None,
+            author=stored.author,
             reason=stored.reason,
             laterality=Laterality(stored.laterality) if stored.laterality else None,
             measurements=stored.measurements,

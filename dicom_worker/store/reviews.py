@@ -6,7 +6,7 @@ from sqlalchemy import Row, column, select, table
 from sqlalchemy.orm import Session
 
 from dicom_worker.analysis.records import Flag
-from dicom_worker.analysis.study import StudyFindings
+from dicom_worker.findings.study import StudyFindings
 from dicom_worker.store.tables import Review, Scan, StoredResult, Study
 
 _EYE_REVIEWS = table("eye_reviews", column("result_id"), column("review_id"), column("flag"))

@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
 from dicom_worker.analysis.records import Status
+from dicom_worker.settings import Queue
 from dicom_worker.store.tables import (
     HEARTBEAT,
     Delivery,
@@ -18,22 +19,19 @@ from dicom_worker.store.tables import (
     State,
     StoredResult,
     Study,
-    Work,
     Worker,
     now,
 )
 
 _MOST_PROBLEMS = 20
-_STAGES: dict[str, list[type[Work]]] = {
-    "analysis": [Scan, Rival],
-    "reports": [Study],
-    "deliveries": [Delivery],
-}
+_STAGES = {Queue.ANALYSE: "analysis", Queue.COMPOSE: "reports", Queue.DELIVER: "deliveries"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Queue:
+class Backlog:
     stage: str
+    queue: Queue
+    workers: int
     waiting: int
     oldest: datetime | None
 
@@ -58,7 +56,7 @@ class Problem:
 
 @dataclass(frozen=True, kw_only=True)
 class Overview:
-    queues: list[Queue]
+    queues: list[Backlog]
     workers: list[str]
     faults: list[str]
     """What of ours the workers are waiting for."""
@@ -67,15 +65,19 @@ class Overview:
     """The newest failures and UID conflicts."""
 
 
-def queues(session: Session) -> list[Queue]:
-    found = []
-    for stage, tables in _STAGES.items():
+def queues(session: Session) -> list[Backlog]:
+    found, taken = [], session.scalars(select(Worker.queues).where(is_alive())).all()
+    for queue, stage in _STAGES.items():
+        tables = [table for table in (Scan, Rival, Study, Delivery) if table.queue is queue]
         pending = (
             select(func.count(), func.min(t.queued_at)).where(t.due_at.is_not(None)) for t in tables
         )
         counts, times = zip(*(session.execute(each).one() for each in pending), strict=True)
         oldest = min(filter(None, times), default=None)
-        found.append(Queue(stage=stage, waiting=sum(counts), oldest=oldest))
+        workers = sum(queue in each for each in taken)
+        found.append(
+            Backlog(stage=stage, queue=queue, workers=workers, waiting=sum(counts), oldest=oldest)
+        )
     return found
 
 

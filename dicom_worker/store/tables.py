@@ -2,13 +2,14 @@
 
 from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Any
+from typing import Any, ClassVar
 
 from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from dicom_worker.analysis.likeness import Likeness
 from dicom_worker.analysis.records import Status
+from dicom_worker.settings import Queue
 from dicom_worker.store.columns import BYTEWISE_TEXT
 from dicom_worker.store.columns import Base as Base
 from dicom_worker.store.columns import now as now
@@ -32,6 +33,7 @@ class Work(Base):
     """A row that a worker has to do something about. `store/leases.py` moves it along."""
 
     __abstract__ = True
+    queue: ClassVar[Queue]
 
     id: Mapped[int] = mapped_column(primary_key=True, sort_order=-1)
     state: Mapped[str] = mapped_column(default=State.WAITING)
@@ -51,6 +53,7 @@ def _part_of(table: str) -> Mapped[int]:
 class Study(Work):
     """One patient's study. Its work is to compose the report."""
 
+    queue = Queue.COMPOSE
     __tablename__ = "studies"
     __table_args__ = (
         Index(None, "urgency", "id"),
@@ -108,6 +111,7 @@ class Sender(Base):
 class Scan(Work):
     """A photograph, a B-scan or a volume, in one instance or many. Its work is analysis."""
 
+    queue = Queue.ANALYSE
     __tablename__ = "scans"
 
     study_id: Mapped[int] = _part_of("studies")
@@ -185,6 +189,7 @@ class Rival(Work):
     """A copy whose UID is known and whose bytes are not. Its work is to be compared by its pixels,
     which the listener must not decode."""
 
+    queue = Queue.ANALYSE
     __tablename__ = "rivals"
 
     sop_instance_uid: Mapped[str] = mapped_column(index=True)
@@ -231,6 +236,8 @@ class StoredResult(Base):
     kind: Mapped[str | None]
     laterality: Mapped[str | None]
     status: Mapped[str]
+    scan_type: Mapped[str | None]
+    author: Mapped[str]
     reason: Mapped[str | None]
     cdr: Mapped[float | None]
     """The vertical CDR, or a single B-scan's CDR."""
@@ -299,6 +306,7 @@ class ReportObject(Base):
 class Delivery(Work):
     """The outbox: one object for one destination."""
 
+    queue = Queue.DELIVER
     __tablename__ = "deliveries"
     __table_args__ = (Index(None, "state"),)
 
@@ -335,6 +343,7 @@ class Worker(Base):
 
     name: Mapped[str] = mapped_column(primary_key=True)
     seen_at: Mapped[datetime]
+    queues: Mapped[list[Any]]
     fault: Mapped[str | None]
     """What it lacks, if its work is waiting for something of ours."""
 

@@ -2,16 +2,8 @@
 
 from sqlalchemy import Connection
 
-_MEASUREMENTS = (
-    "vertical_cdr",
-    "horizontal_cdr",
-    "area_cdr",
-    "disc_area_mm2",
-    "cup_area_mm2",
-    "rim_area_mm2",
-    "bmo_mrw_um",
-    "quality_score",
-)
+from dicom_worker.measurements import COLUMNS
+
 _PATIENT = """
     studies.id AS study_id, studies.study_uid, studies.accession_number, studies.study_date,
     studies.patient_id, {issuer} AS patient_id_issuer, studies.patient_name"""
@@ -78,7 +70,7 @@ def replace_views(connection: Connection) -> None:
     patient = _PATIENT.format(issuer=member("studies.attributes", "IssuerOfPatientID"))
     measurements = ", ".join(
         f"CAST({member('results.measurements', name)} AS DOUBLE PRECISION) AS {name}"
-        for name in _MEASUREMENTS
+        for name in (each.name for each in COLUMNS)
     )
     for name, query in (
         ("eye_reviews", _EYE_REVIEWS),

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 
-class Dice:
+class Luck:
     """Random numbers, one for each image of a batch, shaped to broadcast over it."""
 
     def __init__(self, count: int, device: torch.device) -> None:
@@ -61,40 +61,40 @@ def blur(images: Tensor, sigma: Tensor, reach: int = 5) -> Tensor:
     return blurred
 
 
-def as_another_camera(images: Tensor, dice: Dice) -> Tensor:
+def as_another_camera(images: Tensor, luck: Luck) -> Tensor:
     """Other optics, flash, sensor and processing; the anatomy stays where it is."""
     size = tuple(images.shape[2:])
-    strength = dice.uniform(0.1, 1.3).clamp(max=1)
+    strength = luck.uniform(0.1, 1.3).clamp(max=1)
     images = images / (images.amax(dim=(1, 2, 3), keepdim=True) + 1e-3)
-    gamma = dice.log_uniform(0.55, 1.8) * dice.log_uniform(0.75, 1.33, 3)
+    gamma = luck.log_uniform(0.55, 1.8) * luck.log_uniform(0.75, 1.33, 3)
     images = images.clamp(min=1e-4) ** (gamma**strength)
     for shift in (1, 2):
-        images = torch.lerp(images, images.roll(shift, 1), strength * dice.uniform(-0.1, 0.25, 3))
-    ripple = torch.sin(images * dice.uniform(3, 9, 3) + dice.uniform(0, 6.3, 3))
-    images = (images + 0.05 * strength * dice.chance(0.5) * ripple).clamp(min=0)
-    light = dice.field((3, 3), size) * dice.uniform(0, 0.3) + dice.field((4, 4), size, 3) * 0.04
-    images = images * (strength * light).exp() * dice.log_uniform(0.6, 1.6, 3) ** strength
-    haze = dice.uniform(0.4, 1, 3) * (1 + 0.25 * dice.field((3, 3), size))
-    images = torch.lerp(images, haze, dice.chance(0.35) * strength * dice.uniform(0, 0.6))
-    soft = blur(images, dice.log_uniform(0.5, 2.6))
-    images = torch.lerp(images, soft, dice.chance(0.4) - dice.chance(0.25) * dice.uniform(0, 1.5))
-    exposure = 0.9 + strength * dice.uniform(-0.7, 0.55)
+        images = torch.lerp(images, images.roll(shift, 1), strength * luck.uniform(-0.1, 0.25, 3))
+    ripple = torch.sin(images * luck.uniform(3, 9, 3) + luck.uniform(0, 6.3, 3))
+    images = (images + 0.05 * strength * luck.chance(0.5) * ripple).clamp(min=0)
+    light = luck.field((3, 3), size) * luck.uniform(0, 0.3) + luck.field((4, 4), size, 3) * 0.04
+    images = images * (strength * light).exp() * luck.log_uniform(0.6, 1.6, 3) ** strength
+    haze = luck.uniform(0.4, 1, 3) * (1 + 0.25 * luck.field((3, 3), size))
+    images = torch.lerp(images, haze, luck.chance(0.35) * strength * luck.uniform(0, 0.6))
+    soft = blur(images, luck.log_uniform(0.5, 2.6))
+    images = torch.lerp(images, soft, luck.chance(0.4) - luck.chance(0.25) * luck.uniform(0, 1.5))
+    exposure = 0.9 + strength * luck.uniform(-0.7, 0.55)
     images = images * exposure / (soft.amax(dim=(1, 2, 3), keepdim=True) + 1e-3)
-    blotches = dice.field((size[0] // 3, size[1] // 3), size, 3) * dice.uniform(0, 1)
-    noise = (torch.randn_like(images) + blotches) * dice.log_uniform(0.01, 0.16) * strength
+    blotches = luck.field((size[0] // 3, size[1] // 3), size, 3) * luck.uniform(0, 1)
+    noise = (torch.randn_like(images) + blotches) * luck.log_uniform(0.01, 0.16) * strength
     noise = noise * images[:, 1:2].std(dim=(2, 3), keepdim=True).clamp(max=0.12)
     return ((images + noise).clamp(0, 1) * 255).round() / 255
 
 
-def spot(images: Tensor, dice: Dice, smallest: float, largest: float, within: float = 1) -> Tensor:
+def spot(images: Tensor, luck: Luck, smallest: float, largest: float, within: float = 1) -> Tensor:
     """From 1 at its middle to 0. Its radius and place are in halves of the image's side."""
-    x, y = unit_grid(images.shape[2], images.shape[3], dice.device)
-    reach = torch.hypot(x - dice.uniform(-within, within), y - dice.uniform(-within, within))
-    return (-((reach / dice.log_uniform(smallest, largest)) ** dice.uniform(2, 6))).exp()
+    x, y = unit_grid(images.shape[2], images.shape[3], luck.device)
+    reach = torch.hypot(x - luck.uniform(-within, within), y - luck.uniform(-within, within))
+    return (-((reach / luck.log_uniform(smallest, largest)) ** luck.uniform(2, 6))).exp()
 
 
-def with_flare_and_shadow(images: Tensor, dice: Dice) -> Tensor:
+def with_flare_and_shadow(images: Tensor, luck: Luck) -> Tensor:
     peak = images.amax(dim=(1, 2, 3), keepdim=True)
-    shadow = dice.chance(0.3) * dice.uniform(0.3, 0.85) * spot(images, dice, 0.3, 0.9)
-    flare = dice.chance(0.35) * dice.uniform(0.2, 0.8) * spot(images, dice, 0.04, 0.5)
-    return images * (1 - shadow) + flare * peak * dice.uniform(0.6, 1, 3)
+    shadow = luck.chance(0.3) * luck.uniform(0.3, 0.85) * spot(images, luck, 0.3, 0.9)
+    flare = luck.chance(0.35) * luck.uniform(0.2, 0.8) * spot(images, luck, 0.04, 0.5)
+    return images * (1 - shadow) + flare * peak * luck.uniform(0.6, 1, 3)

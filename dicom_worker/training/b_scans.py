@@ -1,7 +1,7 @@
 """A B-scan's row as pixels and lines, and those as the maps that the network learns."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -13,6 +13,18 @@ from dicom_worker.analysis.oct.phantom import Phantom
 from dicom_worker.analysis.oct.vgg import VggSpec
 from dicom_worker.analysis.records import BScan
 from dicom_worker.training.datasets import Row
+
+
+class Labels(NamedTuple):
+    """A channel each. Signed distances, in the grid's pixels, stay exact when resampled."""
+
+    under_ilm: Any
+    under_rpe: Any
+    under_end: Any
+    """Of the RPE: the nearer of the two."""
+    into_disc: Any
+    ilm_known: Any
+    rpe_known: Any
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,9 +58,7 @@ class LabelledBScan:
         return cls(scan=scan, ilm=ilm, rpe=rpe, disc_margins=phantom.disc_margins)
 
     def maps(self, spec: VggSpec) -> Floats:
-        """On the network's grid: the image; signed distances under the ILM, under the RPE, under
-        its nearer end and into the disc, which stay exact when resampled; and where each line
-        is labelled."""
+        """On the network's grid: the image, and then the channels of `Labels`."""
         image = to_grid(self.scan, spec)
         rows, columns = image.shape
         y_scale, x_scale = rows / self.ilm.shape[0], columns / self.ilm.shape[1]
@@ -73,7 +83,7 @@ class LabelledBScan:
         under_ilm, under_rpe, *known = (
             resize(m.astype(np.float32), rows, columns) for m in at_source
         )
-        planes = image / 255, under_ilm, under_rpe, under_end, into_disc, *known
+        planes = image / 255, *Labels(under_ilm, under_rpe, under_end, into_disc, *known)
         return np.stack(np.broadcast_arrays(*planes)).astype(np.float32)
 
 

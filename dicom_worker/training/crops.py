@@ -10,7 +10,7 @@ from torch import Tensor
 from dicom_worker.analysis.fundus.feds_net import CropSpec
 from dicom_worker.analysis.fundus.window import Circle, Window
 from dicom_worker.training.augment import (
-    Dice,
+    Luck,
     as_another_camera,
     rotate,
     sample,
@@ -52,48 +52,48 @@ class Crops:
 
     def draw(self, count: int) -> tuple[Tensor, Tensor, Tensor]:
         """Images, their disc and cup, and which of those two are labelled."""
-        dice = Dice(count, self.pictures.device)
+        luck = Luck(count, self.pictures.device)
         chosen = torch.multinomial(self.weights, count, replacement=True)
         size = self.spec.input_size
-        x, y = unit_grid(size, size, dice.device)
-        x = x * dice.sign() * dice.log_uniform(0.92, 1.08) + dice.uniform(-0.12, 0.12)
-        y = y * dice.sign(0.3) + dice.uniform(-0.12, 0.12)
-        angle = dice.uniform(-0.35, 0.35) + dice.chance(0.1) * dice.uniform(-math.pi, math.pi)
+        x, y = unit_grid(size, size, luck.device)
+        x = x * luck.sign() * luck.log_uniform(0.92, 1.08) + luck.uniform(-0.12, 0.12)
+        y = y * luck.sign(0.3) + luck.uniform(-0.12, 0.12)
+        angle = luck.uniform(-0.35, 0.35) + luck.chance(0.1) * luck.uniform(-math.pi, math.pi)
         x, y = rotate(x, y, angle)
-        wobble = dice.field((5, 5), (size, size), 2) * dice.uniform(0, 0.03)
+        wobble = luck.field((5, 5), (size, size), 2) * luck.uniform(0, 0.03)
         # Now and then far off, so that it sees the true disc where the locator misjudged its size.
         zoom = torch.lerp(
-            dice.log_uniform(0.86, 1.16), dice.log_uniform(0.7, 1.9), dice.chance(0.12)
+            luck.log_uniform(0.86, 1.16), luck.log_uniform(0.7, 1.9), luck.chance(0.12)
         )
         x, y = x * zoom + wobble[:, :1], y * zoom + wobble[:, 1:]
 
         # Shrink or swell the middle of the disc and leave its edge. This makes the small cups
         # that the sets lack, and keeps a camera's look from predicting the size of the cup.
         inside = (1 - (torch.hypot(x, y) * self.spec.crop_diameters / 1.1) ** 2).clamp(min=0)
-        pinch = (1 + dice.chance(0.5) * dice.uniform(-0.35, 0.8) * inside**2) / _MARGIN
+        pinch = (1 + luck.chance(0.5) * luck.uniform(-0.35, 0.8) * inside**2) / _MARGIN
         warped = sample(self.pictures[chosen] / 255, x * pinch, y * pinch, "border")
         # The field's edge must say nothing: one set has it beside its healthy discs alone.
-        towards_edge, _ = rotate(x, y, dice.uniform(-math.pi, math.pi))
-        edge = dice.uniform(0.72, 1.1) + 9 * dice.chance(0.85) - 0.05 * (x**2 + y**2)
+        towards_edge, _ = rotate(x, y, luck.uniform(-math.pi, math.pi))
+        edge = luck.uniform(0.72, 1.1) + 9 * luck.chance(0.85) - 0.05 * (x**2 + y**2)
         lit = ((edge - towards_edge) * 25).clamp(0, 1).maximum(warped[:, 3:4])
-        images = warped[:, :3].lerp(with_flare_and_shadow(warped[:, :3], dice), dice.chance(0.5))
+        images = warped[:, :3].lerp(with_flare_and_shadow(warped[:, :3], luck), luck.chance(0.5))
         # A reflection off the lens is pale too, but it is no cup.
-        reflection = dice.chance(0.25) * spot(images, dice, 0.08, 0.32, within=0.5)
-        images = images + reflection * dice.uniform(0.08, 0.4) * dice.uniform(0.8, 1, 3)
+        reflection = luck.chance(0.25) * spot(images, luck, 0.08, 0.32, within=0.5)
+        images = images + reflection * luck.uniform(0.08, 0.4) * luck.uniform(0.8, 1, 3)
         images = images.clamp(max=1)
-        images = _with_some_discs_cut(images * lit, dice)
-        return as_another_camera(images, dice), warped[:, 3:], self.known[chosen]
+        images = _with_some_discs_cut(images * lit, luck)
+        return as_another_camera(images, luck), warped[:, 3:], self.known[chosen]
 
 
-def _with_some_discs_cut(images: Tensor, dice: Dice) -> Tensor:
+def _with_some_discs_cut(images: Tensor, luck: Luck) -> Tensor:
     """Their labels stay whole, so an outline runs on past the edge, where it gives the cut away."""
-    x, y = unit_grid(images.shape[2], images.shape[3], dice.device)
-    angle = (dice.uniform(0, 4).floor() + dice.chance(0.4) * dice.uniform(0, 1)) * math.pi / 2
-    edge = dice.uniform(-0.1, 0.6) + 9 * dice.chance(0.9)
+    x, y = unit_grid(images.shape[2], images.shape[3], luck.device)
+    angle = (luck.uniform(0, 4).floor() + luck.chance(0.4) * luck.uniform(0, 1)) * math.pi / 2
+    edge = luck.uniform(-0.1, 0.6) + 9 * luck.chance(0.9)
     beyond = (x * angle.cos() + y * angle.sin() - edge).clamp(min=0)
     # A crop repeats the image's last pixels; beyond the camera's field they are black.
     repeated = sample(images, x - beyond * angle.cos(), y - beyond * angle.sin(), "border")
-    return repeated * (1 - dice.chance(0.5) * (beyond * 40).clamp(max=1))
+    return repeated * (1 - luck.chance(0.5) * (beyond * 40).clamp(max=1))
 
 
 def _away_from(

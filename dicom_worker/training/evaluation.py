@@ -13,12 +13,14 @@ from PIL import Image
 from rich.console import Console
 from rich.progress import track
 
-from dicom_worker.analysis import geometry, pictures
+from dicom_worker.analysis import geometry
 from dicom_worker.analysis.analyzer import Analyzer
 from dicom_worker.analysis.arrays import Pixels, resize
-from dicom_worker.analysis.flags import flagging_ratio
-from dicom_worker.analysis.records import Kind, Photograph, Result, Scan
+from dicom_worker.analysis.flags import rules_for
+from dicom_worker.analysis.previews import views_of
+from dicom_worker.analysis.records import Kind, Photograph, Result, ScanPixels
 from dicom_worker.errors import DicomWorkerError
+from dicom_worker.reports import pictures
 from dicom_worker.training.b_scans import LabelledBScan, b_scan_of
 from dicom_worker.training.datasets import Row, Split, read_rows
 from dicom_worker.training.figures import Case, Figure, figures_of
@@ -92,15 +94,13 @@ def _photograph_case(analyzer: Analyzer, row: Row, stability: bool) -> Case:
     scan = Photograph(pixels=labelled.image)
     result = analyzer.analyze(scan)
     scores = photograph_scores(labelled, row.graded_cdr, result)
-    if stability and result.flag:
+    if stability and result.cdr is not None:
         for name, change in _CHANGES.items():
             again = analyzer.analyze(Photograph(pixels=change(labelled.image)))
-            if again.flag:
-                scores[f"cdr_shift_{name}"] = abs(
-                    again.measurements["vertical_cdr"] - result.measurements["vertical_cdr"]
-                )
+            if again.cdr is not None:
+                scores[f"cdr_shift_{name}"] = abs(again.cdr - result.cdr)
     expert = [geometry.outline_of(mask - 0.5) for mask in expert_masks(labelled).values()]
-    cdr = result.measurements.get("vertical_cdr", math.nan)
+    cdr = math.nan if result.cdr is None else result.cdr
     badness = sum(1 - scores.get(name, 1) for name in ("disc_dice", "cup_dice")) + scores.get(
         "graders_cdr_error", 0
     )
@@ -132,20 +132,19 @@ def _b_scan_case(analyzer: Analyzer, row: Row) -> Case:
 def _case(
     analyzer: Analyzer,
     row: Row,
-    scan: Scan,
+    scan: ScanPixels,
     result: Result,
     scores: Mapping[str, float],
     badness: float,
     expert: list[Pixels],
 ) -> Case:
-    view = pictures.views_of(scan, result)[-1]
+    view = views_of(scan, result)[-1]
     image = pictures.outlined(view, {})
     for line in expert:
         pictures.draw_outline(image, view, "expert", line.tolist(), _EXPERT)
     pictures.draw_outlines(image, view, result.outlines)
-    assert result.kind
-    key, _ = flagging_ratio(result.kind, result.measurements, analyzer.thresholds.oct_plane_um)
-    cdr = result.measurements.get(key, math.nan)
+    judged = [(rule.measurement.name, v) for rule, v in rules_for(result, analyzer.thresholds)]
+    key, cdr = judged[0] if judged else ("", math.nan)
     facts = [f"{name} {scores[name]:.3g}" for name in _CAPTIONED if name in scores]
     facts += [f"glaucoma {row.glaucoma:d}"] if row.glaucoma is not None else []
     caption = f"{row.file('image').name}: {result.reason or f'{key} {cdr:.2f}'}\n{', '.join(facts)}"
@@ -155,7 +154,7 @@ def _case(
         row=row,
         result=result,
         scores=scores,
-        badness=badness if result.flag else math.inf,
+        badness=badness if result.is_measured else math.inf,
         flagging_cdr=cdr,
         fold=analyzer.vgg.provenance["fold"],
         picture=tile.getvalue(),

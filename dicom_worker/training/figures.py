@@ -9,6 +9,7 @@ from scipy.stats import rankdata
 from dicom_worker.analysis.arrays import Floats
 from dicom_worker.analysis.flags import reaches
 from dicom_worker.analysis.records import Flag, Result
+from dicom_worker.measurements import VERTICAL_CDR
 from dicom_worker.training.datasets import Row
 
 _RESAMPLES = 1000
@@ -49,7 +50,7 @@ class Figure:
 
 def figures_of(cases: Sequence[Case]) -> Iterator[Figure]:
     yield Figure("images", len(cases))
-    yield Figure("refused", sum(case.result.flag is None for case in cases))
+    yield Figure("refused", sum(not case.result.is_measured for case in cases))
     for name in dict.fromkeys(name for case in cases for name in case.scores):
         scored = [case for case in cases if name in case.scores]
         values = np.array([case.scores[name] for case in scored])
@@ -71,7 +72,9 @@ def figures_of(cases: Sequence[Case]) -> Iterator[Figure]:
 
 
 def _is_flagged(case: Case, threshold: float) -> bool | None:
-    return None if np.isnan(case.flagging_cdr) else reaches(case.flagging_cdr, threshold)
+    return (
+        None if np.isnan(case.flagging_cdr) else reaches(VERTICAL_CDR, case.flagging_cdr, threshold)
+    )
 
 
 def _best_threshold(cases: Sequence[Case]) -> float:

@@ -11,7 +11,7 @@ from torch.nn import functional
 from dicom_worker.analysis.fundus.locator import DiscLocator
 from dicom_worker.analysis.fundus.window import Circle, Window
 from dicom_worker.training.augment import (
-    Dice,
+    Luck,
     as_another_camera,
     rotate,
     sample,
@@ -66,34 +66,34 @@ class _Frames:
         self.weights = torch.tensor(weights, device=run.device)
 
     def draw(self, count: int, size: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        dice = Dice(count, self.pictures.device)
+        luck = Luck(count, self.pictures.device)
         chosen = torch.multinomial(self.weights, count, replacement=True)
         disc_x, disc_y, radius, known, is_retina = self.facts[chosen, :, None, None].split(1, 1)
         pictures = self.pictures[chosen] / 255
-        across, down = unit_grid(size, size, dice.device)
+        across, down = unit_grid(size, size, luck.device)
 
         # From a 60-degree field, through the view as taken, to a crop of the disc.
-        close_up = dice.chance(0.35)
+        close_up = luck.chance(0.35)
         tightest = (radius / 0.8).clamp(0.2, 1)
-        zoom = torch.lerp(dice.log_uniform(0.85, 1.4), tightest ** dice.uniform(0, 1), close_up)
-        aim = close_up * dice.chance(0.75)
-        wander = zoom * torch.lerp(dice.uniform(0, 0.3), dice.uniform(0, 0.9), close_up)
+        zoom = torch.lerp(luck.log_uniform(0.85, 1.4), tightest ** luck.uniform(0, 1), close_up)
+        aim = close_up * luck.chance(0.75)
+        wander = zoom * torch.lerp(luck.uniform(0, 0.3), luck.uniform(0, 0.9), close_up)
         wander = wander * (1.1 - radius / zoom).clamp(0.2, 1)
-        angle = dice.uniform(-0.3, 0.3) + dice.chance(0.25) * dice.uniform(-math.pi, math.pi)
-        x, y = rotate(across * dice.sign() * dice.uniform(0.93, 1.07), down * dice.sign(), angle)
-        x = x * zoom + aim * disc_x + wander * dice.uniform(-1, 1)
-        y = y * zoom + aim * disc_y + wander * dice.uniform(-1, 1)
+        angle = luck.uniform(-0.3, 0.3) + luck.chance(0.25) * luck.uniform(-math.pi, math.pi)
+        x, y = rotate(across * luck.sign() * luck.uniform(0.93, 1.07), down * luck.sign(), angle)
+        x = x * zoom + aim * disc_x + wander * luck.uniform(-1, 1)
+        y = y * zoom + aim * disc_y + wander * luck.uniform(-1, 1)
         images, discs = sample(pictures, x, y, "zeros").split([3, 1], dim=1)
 
         # Cover some discs with retina from nearer the middle: the answer is then "no disc".
-        hide = dice.chance(0.1) * known * is_retina * (radius < 0.2)
+        hide = luck.chance(0.1) * known * is_retina * (radius < 0.2)
         reach = torch.hypot(x - disc_x, y - disc_y) / radius
         beside = sample(pictures[:, :3], x - 4 * radius * (2 * (disc_x > 0) - 1), y, "zeros")
         images = torch.lerp(images, beside, hide * ((2.4 - reach) / 0.9).clamp(0, 1))
         discs = discs * (1 - hide)
 
         lit = (images.amax(dim=1, keepdim=True) * 25 - 0.5).clamp(0, 1)
-        images = as_another_camera(with_flare_and_shadow(images, dice), dice)
-        aperture = torch.hypot(across, down) < dice.uniform(0.95, 1.15) + 2 * dice.chance(0.65)
-        aperture = aperture & (down.abs() < dice.uniform(0.65, 1) + dice.chance(0.7))
+        images = as_another_camera(with_flare_and_shadow(images, luck), luck)
+        aperture = torch.hypot(across, down) < luck.uniform(0.95, 1.15) + 2 * luck.chance(0.65)
+        aperture = aperture & (down.abs() < luck.uniform(0.65, 1) + luck.chance(0.7))
         return images * lit * aperture, discs * aperture, known[:, :, 0, 0], is_retina.flatten()

@@ -6,8 +6,9 @@ from skimage.measure import find_contours
 
 from dicom_worker.analysis import geometry
 from dicom_worker.analysis.arrays import Mask
-from dicom_worker.analysis.oct.measure import PAPER_PLANE_UM, Section
+from dicom_worker.analysis.oct.measure import Section
 from dicom_worker.analysis.records import Outline, Result, pieces_of
+from dicom_worker.measurements import INTERVAL_HIGH, INTERVAL_LOW, PAPER_PLANE_UM
 from dicom_worker.training.b_scans import LabelledBScan, labelled_columns, under
 from dicom_worker.training.photographs import LabelledPhotograph
 
@@ -24,20 +25,24 @@ def photograph_scores(
         found = geometry.filled(np.array(result.outlines.get(name, ())), truth.shape)
         scores |= {f"{name}_{measure}": value for measure, value in overlap(found, truth).items()}
     if "disc" in truths:
-        scores["wrong_place"] = bool(result.flag) and scores["disc_dice"] < 0.5
+        scores["wrong_place"] = result.is_measured and scores["disc_dice"] < 0.5
     references = {}
     if "cup" in truths:
         references["cdr"] = photograph.cdr
     if graded_cdr is not None:
         references["graders_cdr"] = graded_cdr
-    cdr = result.measurements.get("vertical_cdr", _UNINFORMED_CDR)
+    cdr = _cdr_or_guess(result)
     for name, reference in references.items():
         scores[f"{name}_error"] = abs(cdr - reference)
-        if result.flag:
-            low, high = (result.measurements[f"vertical_cdr_{end}"] for end in ("low", "high"))
+        if result.is_measured:
+            low, high = (result.measurements[end.name] for end in (INTERVAL_LOW, INTERVAL_HIGH))
             scores[f"{name}_bias"] = cdr - reference
             scores[f"{name}_in_interval"] = low <= reference <= high
     return {name: float(value) for name, value in scores.items()}
+
+
+def _cdr_or_guess(result: Result) -> float:
+    return _UNINFORMED_CDR if result.cdr is None else result.cdr
 
 
 def expert_masks(photograph: LabelledPhotograph) -> dict[str, Mask]:
@@ -65,8 +70,8 @@ def b_scan_scores(labelled: LabelledBScan, result: Result) -> dict[str, float]:
     """A refusal has no lines to score, so it counts in `cdr_error` and in the flag alone."""
     scan = labelled.scan
     cdr = expert_section(labelled).cdr(PAPER_PLANE_UM)
-    scores = {"cdr_error": abs(result.measurements.get("cdr", _UNINFORMED_CDR) - cdr)}
-    if result.flag:
+    scores = {"cdr_error": abs(_cdr_or_guess(result) - cdr)}
+    if result.is_measured:
         misses = (np.array(result.outlines["disc_margins"]) - labelled.disc_margins) * (
             scan.lateral_um,
             scan.axial_um,

@@ -9,6 +9,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from dicom_worker.analysis.records import Flag, Kind, Laterality, Status
+from dicom_worker.measurements import ScanType
 from dicom_worker.store.queries import ResultFilter, find_results, results_as_csv
 from dicom_worker.web.access import Program
 
@@ -75,6 +76,8 @@ class ScanResult(BaseModel):
     sop_instance_uid: str
     study_id: int
     scan_id: int
+    scan_type: ScanType | None
+    author: str | None
 
 
 @router.get("/results", response_model=list[ScanResult])

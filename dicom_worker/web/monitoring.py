@@ -74,6 +74,12 @@ class _FromDatabase(Collector):
         }
         for name, about, label, values in (
             ("queue_length", "Work waiting.", "stage", {q.stage: q.waiting for q in state.queues}),
+            (
+                "queue_workers",
+                "Workers that take it.",
+                "queue",
+                {q.queue: q.workers for q in state.queues},
+            ),
             ("queue_age_seconds", "Age of the oldest waiting work.", "stage", ages),
             (
                 "delivery_backlog",

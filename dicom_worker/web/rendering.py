@@ -10,9 +10,10 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dicom_worker import text
-from dicom_worker.analysis import wording
-from dicom_worker.analysis.records import Outline, headline_ratio, pieces_of
-from dicom_worker.analysis.study import DISCLAIMER, View, describe
+from dicom_worker.analysis.records import Outline, View, pieces_of
+from dicom_worker.findings import wording
+from dicom_worker.findings.study import DISCLAIMER
+from dicom_worker.findings.wording import describe
 
 
 def _paths(view: View, outlines: Mapping[str, Outline]) -> Iterator[tuple[str, str]]:
@@ -44,7 +45,6 @@ _environment.globals.update(
     describe=describe,
     paths=_paths,
     wording=wording,
-    headline_ratio=headline_ratio,
 )
 _environment.filters.update(
     ago=text.ago,

@@ -7,10 +7,12 @@ import uvicorn
 from fastapi import FastAPI
 
 from dicom_worker.errors import DicomWorkerError
+from dicom_worker.settings import Settings
 
 
 class WebServer:
-    def __init__(self, app: FastAPI, host: str, port: int) -> None:
+    def __init__(self, app: FastAPI, settings: Settings) -> None:
+        host, port = settings.web_host, settings.web_port
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
             listening = socket.create_server((host, port), family=family)
@@ -19,7 +21,10 @@ class WebServer:
                 f"cannot listen on {host}:{port}: {error.strerror}; choose another --web-port"
             ) from error
         self.port: int = listening.getsockname()[1]
-        self._server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False))
+        proxies = [str(each) for each in settings.trusted_proxy]
+        self._server = uvicorn.Server(
+            uvicorn.Config(app, log_config=None, access_log=False, forwarded_allow_ips=proxies)
+        )
         self._thread = threading.Thread(target=self._server.run, args=([listening],), daemon=True)
         self._thread.start()
 

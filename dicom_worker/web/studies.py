@@ -9,7 +9,8 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import Field
 
-from dicom_worker.analysis.study import EYE_NAMES, KIND_NAMES, Headline
+from dicom_worker.findings.study import Headline
+from dicom_worker.findings.wording import EYE_NAMES, KIND_NAMES
 from dicom_worker.store import worklist
 from dicom_worker.store.findings import findings_of
 from dicom_worker.store.reviews import reviews_of
@@ -110,7 +111,7 @@ def _plots(listed: Sequence[worklist.Listed]) -> Iterator[Plot]:
     series: dict[str, list[tuple[str, str, float]]] = {}
     for each in reversed(listed):
         for row in each.results:
-            if each.study.study_date and row.flag and row.laterality:
+            if each.study.study_date and row.cdr is not None and row.laterality:
                 pattern = "" if row.pattern == row.kind else f" ({row.pattern})"
                 title = (
                     f"{KIND_NAMES[row.kind]}{pattern} on {row.device}, model {row.model_version}"

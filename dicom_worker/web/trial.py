@@ -12,11 +12,11 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import Field, ValidationError
 from starlette.datastructures import UploadFile
 
-from dicom_worker.analysis.records import Laterality
-from dicom_worker.analysis.study import Examined, EyeFinding
+from dicom_worker.analysis.records import Examined, Laterality
 from dicom_worker.dicom import request as analysis
 from dicom_worker.errors import DicomWorkerError
-from dicom_worker.jobs.batch import examine_files
+from dicom_worker.findings.study import EyeFinding
+from dicom_worker.jobs.batch import Batch
 from dicom_worker.web.access import Poster, Viewer, Visitor
 from dicom_worker.web.api import Parameters
 from dicom_worker.web.rendering import render
@@ -62,7 +62,7 @@ def _examine(visitor: Visitor, upload: BinaryIO, hints: Hints) -> Examined:
         shutil.copyfileobj(upload, file)
         file.flush()
         try:
-            (outcome,) = examine_files(visitor.context.settings, [Path(file.name)], known)
+            ((_, examined),) = Batch(visitor.context.settings).examine([Path(file.name)], known)
         except DicomWorkerError as error:
             raise HTTPException(503, str(error)) from error
-    return outcome.examined
+    return examined

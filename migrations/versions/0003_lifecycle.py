@@ -12,6 +12,11 @@ _CARRY_OVER = (
     "UPDATE studies SET heard_at = received_at, is_promised = may_send AND state <> 'done'",
     f"""UPDATE scans SET gather_key = substr(gather_key, 1, 64),
         may_send = (SELECT may_send {_STUDY_OF_SCAN})""",
+    """UPDATE results SET scan_type = CASE
+        WHEN kind = 'fundus' THEN 'photograph'
+        WHEN substr(pattern, 1, 6) = 'volume' THEN 'volume'
+        ELSE 'b_scan' END
+    WHERE status = 'measured'""",
     # A scan that gave up has its error in its result.
     "UPDATE scans SET error = NULL WHERE due_at IS NULL",
     f"""UPDATE instances SET attributes = (
@@ -71,6 +76,7 @@ def _add_columns() -> None:
     for table, name, empty in (
         ("instances", "attributes", "{}"),
         ("reports", "attributes", "{}"),
+        ("workers", "queues", "[]"),
         ("reviews", "asymmetries_seen", "[]"),
     ):
         op.add_column(table, sa.Column(name, sa.JSON, nullable=False, server_default=empty))
@@ -81,8 +87,12 @@ def _add_columns() -> None:
         ("reports", "quoted", sa.JSON()),
         ("fetches", "moving_until", _TIME),
         ("workers", "fault", sa.Text()),
+        ("results", "scan_type", sa.Text()),
     ):
         op.add_column(table, sa.Column(name, kind))
+    op.add_column(
+        "results", sa.Column("author", sa.Text, nullable=False, server_default="networks")
+    )
     op.create_index("ix_deliveries_state", "deliveries", ["state"])
     is_set = sa.text("error IS NOT NULL")
     op.create_index(

@@ -11,7 +11,7 @@ from sqlalchemy import select, text, update
 
 from dicom_worker.dicom.likeness import inspect
 from dicom_worker.jobs.analyse import analyse
-from dicom_worker.jobs.attempts import attempt
+from dicom_worker.jobs.attempts import Attempts
 from dicom_worker.jobs.compare import compare
 from dicom_worker.jobs.compose import compose
 from dicom_worker.jobs.context import Context
@@ -142,7 +142,7 @@ class Bench:
             if not due:
                 return
             for table, work_id in due:
-                attempt(self.database, table, work_id, jobs[table], set())
+                Attempts(self.database).make(table, work_id, jobs[table])
         raise AssertionError("the work never ends")
 
     def withdraw(self, study, **images):

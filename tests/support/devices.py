@@ -7,7 +7,7 @@ from pydicom import FileMetaDataset, uid
 from pydicom.encaps import encapsulate
 
 from dicom_worker.demo.objects import image_object, item, photograph_object, tomography_object
-from dicom_worker.dicom.derived import new_uid
+from dicom_worker.reports.derived import new_uid
 from tests.support import samples, volumes
 
 CIRRUS_EYE = replace(volumes.EYE, rows=1024, columns=200, axial_um=1.96, lateral_um=30)

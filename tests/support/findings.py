@@ -2,25 +2,23 @@
 
 from pydicom import uid
 
-from dicom_worker.analysis.flags import Thresholds, decide
-from dicom_worker.analysis.records import Kind, Laterality, Result, Status
-from dicom_worker.analysis.study import Examined, Source
-from dicom_worker.dicom.derived import new_uid
+from dicom_worker.analysis.flags import Thresholds, flagged
+from dicom_worker.analysis.records import Examined, Kind, Laterality, Result, Source
+from dicom_worker.measurements import ScanType
+from dicom_worker.reports.derived import new_uid
 
 
 def _measured(kind, eye, measurements, outlines, direction=None):
-    flag, reasons = decide(kind, measurements, Thresholds())
-    return Result(
+    result = Result(
         kind=kind,
-        status=Status.MEASURED,
+        scan_type=ScanType.PHOTOGRAPH if kind is Kind.FUNDUS else ScanType.B_SCAN,
         laterality=eye and Laterality(eye),
         measurements=measurements,
-        flag=flag,
-        flag_reasons=reasons,
         outlines=outlines,
         direction=direction,
         model_version="1.0+test",
     )
+    return flagged(result, Thresholds())
 
 
 def photograph_result(eye, vertical_cdr=0.4, **more):

@@ -115,6 +115,7 @@ class Service:
         settle_seconds=0,
         workers=2,
         environment=None,
+        roles=None,
     ):
         folder.mkdir(exist_ok=True)
         self.environment = environment or {}
@@ -135,13 +136,21 @@ class Service:
         self.config.write_text("".join(lines) + config)
         arguments = ["--config", str(self.config)]
         arguments += [part for each in destinations for part in ("--destination", each.address)]
-        if servers:
+        if servers or roles:
             self.cli("db", "upgrade")
-        commands = ["listen", *["worker"] * workers, "web"] if servers else ["serve"]
-        self.parts = [
-            Part(command, arguments, folder / f"{command}-{n}.log", self.environment)
-            for n, command in enumerate(commands)
-        ]
+        self._arguments, self.parts = arguments, []
+        usual = [["listen"], *[["worker"]] * workers, ["web"]] if servers else [["serve"]]
+        for role in roles or usual:
+            self._start(*role)
+
+    def _start(self, command, *options):
+        log = self.folder / f"{command}-{len(self.parts)}.log"
+        self.parts.append(Part(command, [*self._arguments, *options], log, self.environment))
+
+    def add(self, command, *options):
+        self._start(command, *options)
+        self.parts[-1].wait_until_ready()
+        return self.parts[-1]
 
     def __enter__(self):
         try:

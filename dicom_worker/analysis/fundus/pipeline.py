@@ -23,8 +23,9 @@ from dicom_worker.analysis.fundus.feds_net import Segmenter
 from dicom_worker.analysis.fundus.locator import DiscLocator
 from dicom_worker.analysis.fundus.measure import measure_outlines
 from dicom_worker.analysis.fundus.window import Circle, Window
-from dicom_worker.analysis.records import Findings, Photograph, as_outline
+from dicom_worker.analysis.records import Kind, Photograph, Result, as_outline
 from dicom_worker.errors import UngradableError, UnsupportedError
+from dicom_worker.measurements import ScanType
 
 _SMALLEST_SIDE = 96
 _SMALLEST_DISC_PIXELS = 36
@@ -95,7 +96,7 @@ class FundusPipeline(Generic[_S]):
     def __init__(self, locator: DiscLocator, feds_net: _S) -> None:
         self.locator, self.feds_net = locator, feds_net
 
-    def measure(self, photograph: Photograph) -> Findings:
+    def measure(self, photograph: Photograph) -> Result:
         found = self.segment(photograph)
         disc, cup = found.disc_outline, found.cup_outline()
         _check_whole(photograph.pixels, found, disc)
@@ -113,7 +114,9 @@ class FundusPipeline(Generic[_S]):
         measurements["vertical_cdr_low"] = max(measurements["vertical_cdr"] - reach, 0)
         measurements["vertical_cdr_high"] = min(measurements["vertical_cdr"] + reach, 1)
         measurements["quality_score"] = score
-        return Findings(
+        return Result(
+            kind=Kind.FUNDUS,
+            scan_type=ScanType.PHOTOGRAPH,
             measurements=measurements,
             outlines={
                 name: as_outline(geometry.evenly_spaced(outline, 2))

@@ -1,15 +1,17 @@
 """Measures one B-scan, or says why it cannot be measured."""
 
 from dataclasses import dataclass
+from enum import Enum
 
 import numpy as np
 
 from dicom_worker.analysis.geometry import evenly_spaced
-from dicom_worker.analysis.oct.measure import PAPER_PLANE_UM, Section
+from dicom_worker.analysis.oct.measure import Section
 from dicom_worker.analysis.oct.tracing import Layers, trace_layers
 from dicom_worker.analysis.oct.vgg import Vgg16
-from dicom_worker.analysis.records import BScan, Findings, Outline, as_outline
+from dicom_worker.analysis.records import BScan, Kind, Outline, Result, as_outline
 from dicom_worker.errors import UngradableError
+from dicom_worker.measurements import PAPER_PLANE_UM, ScanType
 
 _AXIAL_UM, _LATERAL_UM = (0.5, 25), (1, 80)
 _DEPTH_MM, _WIDTH_MM = (0.6, 13), (1.5, 26)
@@ -20,9 +22,25 @@ _MOST_MARGIN_DOUBT_UM = 200
 _HIGH_DISC_UM, _BULGE_UM, _BESIDE_DISC_UM = 550, 200, 900
 _AT_THE_TOP_UM = 15
 
-NO_RETINA = "the retinal layers cannot be made out (a blink, or too little signal); scan again"
-NO_DISC = "the scan does not pass through the optic disc; scan again, centred on the disc"
-CUT_DISC = "the optic disc is cut by the edge of the scan; scan again, centred on the disc"
+
+class Flaw(Enum):
+    """Why a B-scan has no cut through the disc, with the words for the operator."""
+
+    NO_RETINA = "the retinal layers cannot be made out (a blink, or too little signal); scan again"
+    NO_DISC = "the scan does not pass through the optic disc; scan again, centred on the disc"
+    CUT_DISC = "the optic disc is cut by the edge of the scan; scan again, centred on the disc"
+    UNSEEN_MARGIN = "the disc's margin cannot be made out; scan again"
+    DOUBTFUL_MARGIN = (
+        "the end of the RPE is in doubt, as it often is in myopia or atrophy; "
+        "have a clinician look at the disc"
+    )
+    TOO_HIGH = "the disc's rim leaves the top of the scan; scan again with the retina lower"
+
+
+class FlawedError(UngradableError):
+    def __init__(self, flaw: Flaw) -> None:
+        super().__init__(flaw.value)
+        self.flaw = flaw
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,25 +56,20 @@ class TracedScan:
         """The cut through the disc, if the scan holds one that can be trusted."""
         layers, scan = self.layers, self.scan
         if not self.shows_retina:
-            raise UngradableError(NO_RETINA)
+            raise FlawedError(Flaw.NO_RETINA)
         if layers.disc_certainty < _CERTAIN_DISC:
-            raise UngradableError(NO_DISC)
+            raise FlawedError(Flaw.NO_DISC)
         if layers.disc_margins is None:
-            raise UngradableError(CUT_DISC)
+            raise FlawedError(Flaw.CUT_DISC)
         if not layers.ends_are_seen:
-            raise UngradableError("the disc's margin cannot be made out; scan again")
+            raise FlawedError(Flaw.UNSEEN_MARGIN)
         if layers.margin_doubt * scan.lateral_um > _MOST_MARGIN_DOUBT_UM:
-            raise UngradableError(
-                "the end of the RPE is in doubt, as it often is in myopia or atrophy; "
-                "have a clinician look at the disc"
-            )
+            raise FlawedError(Flaw.DOUBTFUL_MARGIN)
         section = Section.of(layers.ilm, layers.disc_margins, scan.axial_um, scan.lateral_um)
         if not section.in_disc.any():
-            raise UngradableError(NO_RETINA)
+            raise FlawedError(Flaw.NO_RETINA)
         if layers.ilm[section.in_disc, 1].min() * scan.axial_um < _AT_THE_TOP_UM:
-            raise UngradableError(
-                "the disc's rim leaves the top of the scan; scan again with the retina lower"
-            )
+            raise FlawedError(Flaw.TOO_HIGH)
         return section
 
     def outlines(self, section: Section) -> dict[str, Outline]:
@@ -79,10 +92,12 @@ def trace_scans(network: Vgg16, scans: list[BScan]) -> list[TracedScan]:
     return [TracedScan(scan=scan, layers=layers) for scan, layers in traced]
 
 
-def measure_b_scan(traced: TracedScan) -> Findings:
+def measure_b_scan(traced: TracedScan) -> Result:
     section = traced.section()
     check_disc(section)
-    return Findings(
+    return Result(
+        kind=Kind.OCT,
+        scan_type=ScanType.B_SCAN,
         measurements={
             "cdr": section.cdr(PAPER_PLANE_UM),
             "cdr_at_rpe_level": section.cdr(0),

@@ -23,7 +23,7 @@ class Evidence:
     tissue: Floats
     opening: Floats
     """A logit for each column."""
-    end_depth: Floats | None = None
+    end_depth: Floats
     """Logits at half resolution."""
 
 
@@ -43,6 +43,6 @@ def classify(
             classes[:, chosen] = logits.float().T.contiguous().softmax(dim=0)
         layers = classes.unflatten(1, features.tissue.shape)
         outputs = [layers[ILM], layers[RPE], features.tissue.sigmoid(), features.opening]
-        outputs += [] if features.end_depth is None else [features.end_depth]
+        outputs.append(features.end_depth)
         evidence += map(Evidence, *(each.float().cpu().numpy() for each in outputs))
     return evidence

@@ -8,11 +8,11 @@ import numpy as np
 
 from dicom_worker.analysis.arrays import Floats, Points
 from dicom_worker.analysis.oct import b_scan
-from dicom_worker.analysis.oct.b_scan import TracedScan
+from dicom_worker.analysis.oct.b_scan import Flaw, FlawedError, TracedScan
 from dicom_worker.analysis.oct.measure import Section
 from dicom_worker.analysis.oct.vgg import Vgg16
 from dicom_worker.analysis.records import Volume
-from dicom_worker.errors import UngradableError, UnreadableError
+from dicom_worker.errors import UnreadableError
 
 _SEARCH_STEP_UM = 380
 _OUTLINE_STEP_UM = 45
@@ -26,13 +26,14 @@ _WHOLE: Span = (0, 1)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Frame:
+class TracedFrame:
     number: int
     traced: TracedScan | None
     """None if it could not be decoded."""
     span: Span = _WHOLE
     section: Section | None = None
-    refusal: str = b_scan.NO_RETINA
+    flaw: Flaw = Flaw.NO_RETINA
+    """Why it has no section."""
 
     def on_retina(self, lines: Floats, points: Points) -> Points:
         assert self.traced
@@ -46,28 +47,28 @@ class Frame:
         if self.span == _WHOLE or not self.traced:
             return False
         if not self.section:
-            return self.refusal == b_scan.CUT_DISC
+            return self.flaw is Flaw.CUT_DISC
         left, right = self.section.margins[:, 0] * self.traced.scan.lateral_um
         return bool(min(left, self.traced.scan.width_um - right) < _LEAST_BESIDE_UM)
 
 
-def trace_frames(network: Vgg16, volume: Volume, numbers: Iterable[int]) -> list[Frame]:
+def trace_frames(network: Vgg16, volume: Volume, numbers: Iterable[int]) -> list[TracedFrame]:
     return _trace_spans(network, volume, dict.fromkeys(numbers, _WHOLE))
 
 
-def widest(frames: list[Frame]) -> tuple[Frame, Section]:
+def widest(frames: list[TracedFrame]) -> tuple[TracedFrame, Section]:
     """The cut nearest the disc's centre; failing that, the commonest reason for having none."""
     cuts = [(frame, frame.section) for frame in frames if frame.section]
     if not cuts:
-        refusals = [frame.refusal for frame in frames]
-        telling = [
-            refusal for refusal in refusals if refusal not in (b_scan.NO_DISC, b_scan.NO_RETINA)
-        ]
-        raise UngradableError(max(telling or refusals, key=refusals.count))
+        flaws = [frame.flaw for frame in frames]
+        telling = [flaw for flaw in flaws if flaw not in (Flaw.NO_DISC, Flaw.NO_RETINA)]
+        raise FlawedError(max(telling or flaws, key=flaws.count))
     return max(cuts, key=lambda cut: cut[1].disc_um)
 
 
-def widest_whole(network: Vgg16, volume: Volume, frames: list[Frame]) -> tuple[Frame, Section]:
+def widest_whole(
+    network: Vgg16, volume: Volume, frames: list[TracedFrame]
+) -> tuple[TracedFrame, Section]:
     """The widest cut, traced from edge to edge."""
     frame, section = widest(frames)
     if frame.span == _WHOLE:
@@ -77,11 +78,11 @@ def widest_whole(network: Vgg16, volume: Volume, frames: list[Frame]) -> tuple[F
 
 def trace_near_disc(
     network: Vgg16, volume: Volume, lines: Floats, parallel: Iterable[int], offsets: Floats
-) -> list[Frame]:
+) -> list[TracedFrame]:
     """A few whole frames find the disc; of the others, only the part around it is traced."""
     fine = _spaced(sorted(map(int, parallel), key=lambda n: offsets[n]), offsets, _OUTLINE_STEP_UM)
     coarse = _spaced(fine, offsets, _SEARCH_STEP_UM)
-    frames: list[Frame] = []
+    frames: list[TracedFrame] = []
     with suppress(UnreadableError):
         frames += trace_frames(network, volume, coarse[1::2])
     if not any(frame.section and frame.section.disc_um > _USUAL_DISC_UM / 2 for frame in frames):
@@ -111,7 +112,7 @@ def trace_near_disc(
     return [f for f in frames if f.number not in again] + trace_frames(network, volume, again)
 
 
-def _whole_ones(frames: list[Frame]) -> list[Frame]:
+def _whole_ones(frames: list[TracedFrame]) -> list[TracedFrame]:
     return [frame for frame in frames if frame.span == _WHOLE]
 
 
@@ -135,7 +136,7 @@ def _span_around(line: Points, centre: Points, reach_um: float) -> Span:
     return float(middle - reach), float(middle + reach)
 
 
-def _trace_spans(network: Vgg16, volume: Volume, spans: Mapping[int, Span]) -> list[Frame]:
+def _trace_spans(network: Vgg16, volume: Volume, spans: Mapping[int, Span]) -> list[TracedFrame]:
     scans, exact_spans, unreadable = {}, {}, {}
     for number, span in spans.items():
         try:
@@ -149,11 +150,11 @@ def _trace_spans(network: Vgg16, volume: Volume, spans: Mapping[int, Span]) -> l
         exact_spans[number] = start / columns, stop / columns
     if unreadable and not scans:
         raise next(iter(unreadable.values()))
-    frames = [Frame(number=number, traced=None) for number in unreadable]
+    frames = [TracedFrame(number=number, traced=None) for number in unreadable]
     for number, traced in zip(scans, b_scan.trace_scans(network, [*scans.values()]), strict=True):
-        frame = Frame(number=number, traced=traced, span=exact_spans[number])
+        frame = TracedFrame(number=number, traced=traced, span=exact_spans[number])
         try:
             frames.append(replace(frame, section=traced.section()))
-        except UngradableError as error:
-            frames.append(replace(frame, refusal=str(error)))
+        except FlawedError as error:
+            frames.append(replace(frame, flaw=error.flaw))
     return frames

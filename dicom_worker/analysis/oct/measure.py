@@ -7,8 +7,6 @@ import numpy as np
 
 from dicom_worker.analysis.arrays import Floats, Mask, Points
 
-PAPER_PLANE_UM = 150
-
 
 @dataclass(frozen=True, kw_only=True)
 class Section:

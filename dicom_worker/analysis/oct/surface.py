@@ -13,9 +13,10 @@ from scipy.spatial import KDTree
 from dicom_worker.analysis import geometry
 from dicom_worker.analysis.arrays import Floats, Points
 from dicom_worker.analysis.oct.ellipse import Ellipse
-from dicom_worker.analysis.oct.measure import PAPER_PLANE_UM, Section
-from dicom_worker.analysis.records import Findings, Volume, as_outline
+from dicom_worker.analysis.oct.measure import Section
+from dicom_worker.analysis.records import Kind, Result, Volume, as_outline
 from dicom_worker.analysis.sectors import MERIDIANS, by_quadrant
+from dicom_worker.measurements import PAPER_PLANE_UM, ScanType
 
 _GRID_UM = 15
 _BEYOND_MARGIN_UM = 250
@@ -35,7 +36,7 @@ class Cut:
         return placed
 
 
-def measure_surface(disc: Ellipse, cuts: list[Cut], volume: Volume) -> Findings:
+def measure_surface(disc: Ellipse, cuts: list[Cut], volume: Volume) -> Result:
     margin = disc.points(geometry.clock_directions(5 * MERIDIANS))
     corner = margin.min(axis=0) - _BEYOND_MARGIN_UM
     columns, rows = (np.ptp(margin, axis=0) + 2 * _BEYOND_MARGIN_UM) // _GRID_UM
@@ -65,7 +66,13 @@ def measure_surface(disc: Ellipse, cuts: list[Cut], volume: Volume) -> Findings:
         if points is not None
     }
     profile = widths.round(1).tolist() if volume.located else []
-    return Findings(measurements=measurements, outlines=outlines, rim_profile=profile)
+    return Result(
+        kind=Kind.OCT,
+        scan_type=ScanType.VOLUME,
+        measurements=measurements,
+        outlines=outlines,
+        rim_profile=profile,
+    )
 
 
 def _interpolate(cuts: list[Cut], grid: Points) -> Floats:

@@ -25,6 +25,15 @@ _MARGIN_ROWS = 8
 _NEAR_THE_END = 14
 _FADED_COLUMNS = 7
 _END_REACH_ROWS = 25
+_END_COLUMNS = np.array([-2, 0, 2])
+"""Around an end of the RPE, the columns whose votes on its depth are averaged."""
+_END_DEPTH_SCALE = 0.5
+_HALF_PIXEL = 0.5
+"""The opening is found as pixel edges, and a path runs through pixel centres."""
+_IS_TISSUE = 0.5
+_SURFACE_KERNEL = np.ones((5, 5), np.uint8)
+_RPE_BLUR_COLUMNS = 3
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,8 +44,6 @@ class Layers:
     rpe: tuple[Points, ...]
     """One piece for each stretch of retina: two where a whole disc lies between them."""
     disc_margins: Points | None
-    disc_is_cut: bool
-    """There is an opening in the RPE, but it runs off the scan."""
     retina_clarity: float
     """The mean probability along both layers outside the disc, from 0 to 1."""
     disc_certainty: float
@@ -73,18 +80,17 @@ def trace(evidence: Evidence, scan: BScan) -> Layers:
     ilm = _trace_ilm(evidence)
     opening = _find_opening(evidence.opening)
     left, right = opening or (columns, columns)
-    sides = [
-        _trace_rpe(evidence, -0.5, left - 0.5),
-        _trace_rpe(evidence, right - 0.5, columns - 0.5),
-    ]
-    x = np.arange(columns) + 0.5
+    first, left_end, right_end, last = (edge - _HALF_PIXEL for edge in (0, left, right, columns))
+    sides = [_trace_rpe(evidence, first, left_end), _trace_rpe(evidence, right_end, last)]
+    x = np.arange(columns) + _HALF_PIXEL
     in_disc = (x > left) & (x < right)
     both_layers = np.minimum(evidence.ilm.max(axis=0), evidence.rpe.max(axis=0))[~in_disc]
+    clearer_half = np.sort(both_layers)[len(both_layers) // 2 :]
     # The outer ends are trimmed to where the layer is seen; a shadow in between is bridged.
     ilm = _trimmed(ilm, evidence.ilm, keep=(left, right) if opening else None)
     pieces = [
-        _trimmed(side, evidence.rpe, keep=(end - 0.5, end - 0.5) if opening else None)
-        for side, end in zip(sides, (left, right), strict=True)
+        _trimmed(side, evidence.rpe, keep=(end, end) if opening else None)
+        for side, end in zip(sides, (left_end, right_end), strict=True)
     ]
     beside_the_opening = (pieces[0][-_NEAR_THE_END:], pieces[1][:_NEAR_THE_END])
     if opening:
@@ -99,20 +105,19 @@ def trace(evidence: Evidence, scan: BScan) -> Layers:
         ilm=rescale_points(ilm, scale),
         rpe=rpe,
         disc_margins=np.array([rpe[0][-1], rpe[1][0]]) if len(rpe) == 2 else None,
-        disc_is_cut=opening is not None and len(rpe) < 2,
-        retina_clarity=float(np.sort(both_layers)[len(both_layers) // 2 :].mean())
-        if both_layers.size
-        else 0.0,
+        retina_clarity=float(clearer_half.mean()) if clearer_half.size else 0.0,
         disc_certainty=float(expit(evidence.opening[in_disc]).mean()) if in_disc.any() else 0.0,
     )
 
 
 def _trace_ilm(evidence: Evidence) -> Points:
     """A shortest path would cut across a deep cup, so it must keep near the tissue's surface."""
-    padded = np.pad(evidence.tissue > 0.5, ((1, 1), (0, 0)), constant_values=((0, 1), (0, 0)))
+    padded = np.pad(
+        evidence.tissue > _IS_TISSUE, ((1, 1), (0, 0)), constant_values=((0, 1), (0, 0))
+    )
     tissue = _region_at(padded, row=-1)
     vitreous = _region_at(~tissue, row=0).astype(np.uint8)
-    surface = cv2.morphologyEx(vitreous, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))[1:-1] > 0
+    surface = cv2.morphologyEx(vitreous, cv2.MORPH_GRADIENT, _SURFACE_KERNEL)[1:-1] > 0
     # A wall that lies along the beam gives no echo, and so no candidates.
     unlit_wall = 2 * evidence.tissue * (1 - evidence.tissue)
     probability = np.maximum(evidence.ilm, unlit_wall)
@@ -136,7 +141,7 @@ def _find_opening(logits: Floats) -> tuple[float, float] | None:
     def edge(n: int) -> float:
         if n in (0, len(logits)):
             return n
-        return n - 0.5 + float(logits[n - 1] / (logits[n - 1] - logits[n] or 1))
+        return n - _HALF_PIXEL + float(logits[n - 1] / (logits[n - 1] - logits[n] or 1))
 
     return edge(start), edge(stop)
 
@@ -146,7 +151,7 @@ def _trace_rpe(evidence: Evidence, from_x: float, to_x: float) -> Points:
     if stop - start < _FEWEST_COLUMNS:
         return np.empty((0, 2))
     # Blurred a little along the layer, so that its faint last stretch still guides the path.
-    probability = ndimage.uniform_filter1d(evidence.rpe[:, start:stop], 3, axis=1)
+    probability = ndimage.uniform_filter1d(evidence.rpe[:, start:stop], _RPE_BLUR_COLUMNS, axis=1)
     likely_rows = np.flatnonzero(probability.max(axis=1) > _SEEN)
     if not likely_rows.size:
         return np.empty((0, 2))
@@ -158,17 +163,18 @@ def _trace_rpe(evidence: Evidence, from_x: float, to_x: float) -> Points:
     return np.column_stack([x, np.interp(x, np.maximum.accumulate(path[:, 0]), path[:, 1])])
 
 
-def _bent_to_its_end(rpe: Points, end_depth: Floats | None) -> Points:
+def _bent_to_its_end(rpe: Points, end_depth: Floats) -> Points:
     """The RPE fades as it dips into the disc, and a shortest path runs level where it sees little.
 
     The first point is the end at the disc.
     """
-    if end_depth is None or len(rpe) < _FEWEST_COLUMNS:
+    if len(rpe) < _FEWEST_COLUMNS:
         return rpe
     x, y = rpe[0]
     rows = y + np.arange(-_END_REACH_ROWS, _END_REACH_ROWS + 1)
-    places = np.dstack(np.meshgrid(x + np.array([-2, 0, 2]), rows))
-    dip = softmax(along(rescale_points(places, 0.5), end_depth).mean(axis=1)) @ rows - y
+    places = np.dstack(np.meshgrid(x + _END_COLUMNS, rows))
+    votes = along(rescale_points(places, _END_DEPTH_SCALE), end_depth).mean(axis=1)
+    dip = softmax(votes) @ rows - y
     share = (1 - np.abs(rpe[:, 0] - x) / _FADED_COLUMNS).clip(0) ** 2
     return rpe + np.outer(share, (0, dip))
 
@@ -176,6 +182,6 @@ def _bent_to_its_end(rpe: Points, end_depth: Floats | None) -> Points:
 def _trimmed(path: Points, probability: Floats, keep: tuple[float, float] | None) -> Points:
     seen = along(path, probability) > _SEEN
     if keep and seen.any():
-        seen |= (path[:, 0] >= keep[0] - 1e-6) & (path[:, 0] <= keep[1] + 1e-6)
+        seen |= (path[:, 0] >= keep[0] - _ROUNDING) & (path[:, 0] <= keep[1] + _ROUNDING)
     where = np.flatnonzero(seen)
     return path[where[0] : where[-1] + 1] if where.size else path[:0]

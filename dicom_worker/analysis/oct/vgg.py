@@ -1,7 +1,6 @@
 """VGG-16, run once over a B-scan instead of once for each candidate pixel's patch."""
 
 from dataclasses import dataclass
-from types import MappingProxyType
 from typing import NamedTuple
 
 import torch
@@ -23,8 +22,6 @@ class VggSpec:
     width: float = 0.25
     axial_um: float = 10.0
     lateral_um: float = 15.0
-    finds_end_depth: bool = True
-    """Without it, an end of the RPE lies wherever the RPE's path meets the opening."""
 
     def grid_shape(self, depth_um: float, width_um: float) -> tuple[int, int]:
         """The rows and columns that the network sees of a scan this deep and wide."""
@@ -38,7 +35,7 @@ class ScanFeatures(NamedTuple):
     """Logits of each pixel lying under the ILM."""
     opening: Tensor
     """Logits of each column lying between the two ends of the RPE."""
-    end_depth: Tensor | None
+    end_depth: Tensor
     """At half resolution: logits, down each column, of the row of the RPE's nearer end."""
 
 
@@ -56,7 +53,6 @@ def three_channels(scans: Tensor) -> Tensor:
 class Vgg16(Network):
     name = "oct-vgg16"
     spec_type = VggSpec
-    unstated_spec = MappingProxyType({"finds_end_depth": False})
     spec: VggSpec
 
     def __init__(self, spec: VggSpec) -> None:
@@ -82,7 +78,7 @@ class Vgg16(Network):
             for reach in (1, 2, 4, 8, 16, 32, 1)
         )
         self.opening = nn.Conv1d(HIDDEN, 1, 1)
-        self.end_depth = nn.Conv2d(HIDDEN, 1, 3, padding=1) if spec.finds_end_depth else None
+        self.end_depth = nn.Conv2d(HIDDEN, 1, 3, padding=1)
 
     def forward(self, scans: Tensor) -> ScanFeatures:
         rows, columns = scans.shape[2:]
@@ -103,10 +99,9 @@ class Vgg16(Network):
         for layer in self.column_context:
             by_column = by_column + layer(by_column).relu()
         opening = stretch(self.opening(by_column)[:, :, None], (1, size[1]))
-        end_depth = self.end_depth(landmarks) if self.end_depth else None
         return ScanFeatures(
             hidden=(finest + stretch(half, size)).permute(0, 2, 3, 1)[:, :rows, :columns],
             tissue=stretch(self.tissue(half), size)[:, 0, :rows, :columns],
             opening=opening[:, 0, 0, :columns],
-            end_depth=None if end_depth is None else end_depth[:, 0, : rows // 2, : columns // 2],
+            end_depth=self.end_depth(landmarks)[:, 0, : rows // 2, : columns // 2],
         )

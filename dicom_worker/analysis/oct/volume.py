@@ -8,9 +8,10 @@ from scipy.stats import theilslopes
 from dicom_worker.analysis.arrays import Floats, Points
 from dicom_worker.analysis.geometry import clock_directions
 from dicom_worker.analysis.oct import b_scan
+from dicom_worker.analysis.oct.b_scan import Flaw, FlawedError
 from dicom_worker.analysis.oct.ellipse import Ellipse
 from dicom_worker.analysis.oct.frames import (
-    Frame,
+    TracedFrame,
     trace_frames,
     trace_near_disc,
     widest,
@@ -19,7 +20,7 @@ from dicom_worker.analysis.oct.frames import (
 from dicom_worker.analysis.oct.measure import Section
 from dicom_worker.analysis.oct.surface import Cut, measure_surface
 from dicom_worker.analysis.oct.vgg import Vgg16
-from dicom_worker.analysis.records import Findings, Volume
+from dicom_worker.analysis.records import Result, Volume
 from dicom_worker.errors import UngradableError
 
 _PARALLEL_DEGREES = 3
@@ -30,7 +31,7 @@ _OFF_THE_MARGIN_UM = 150
 _MOST_MISSING = 0.35
 
 
-def measure_volume(network: Vgg16, volume: Volume) -> Findings:
+def measure_volume(network: Vgg16, volume: Volume) -> Result:
     lines = volume.lines_um
     everything = range(volume.frame_count)
     if lines is None:
@@ -53,20 +54,20 @@ def measure_volume(network: Vgg16, volume: Volume) -> Findings:
     return _measure_cuts(network, volume, lines, frames, None)
 
 
-def _widest_line(frames: list[Frame]) -> Findings:
+def _widest_line(frames: list[TracedFrame]) -> Result:
     frame, _ = widest(frames)
     assert frame.traced
     return replace(b_scan.measure_b_scan(frame.traced), frame=frame.number)
 
 
 def _measure_cuts(
-    network: Vgg16, volume: Volume, lines: Floats, frames: list[Frame], offsets: Floats | None
-) -> Findings:
+    network: Vgg16, volume: Volume, lines: Floats, frames: list[TracedFrame], offsets: Floats | None
+) -> Result:
     """`offsets` are a cube's frame positions; a radial set has none."""
     widest(frames)
     ends = {f.number: f.on_retina(lines, f.section.margins) for f in frames if f.section}
-    if sum(frame.refusal == b_scan.CUT_DISC for frame in frames) > len(ends):
-        raise UngradableError(b_scan.CUT_DISC)
+    if sum(frame.flaw is Flaw.CUT_DISC for frame in frames) > len(ends):
+        raise FlawedError(Flaw.CUT_DISC)
     if len(ends) < _FEWEST_CUTS:
         raise UngradableError(
             f"only {len(ends)} of the frames show the whole width of the disc, which is too few "
@@ -87,13 +88,13 @@ def _measure_cuts(
     b_scan.check_disc(section)
     cuts = [Cut(section=f.section, ends=ends[f.number]) for f in good if f.section]
     cuts += [cut for f in frames if f not in crossing and (cut := _beside_disc(f, lines, disc))]
-    findings = measure_surface(disc, cuts, volume)
+    result = measure_surface(disc, cuts, volume)
     assert key_frame.traced
     counts = {"frames_measured": len(good), "frames_left_out": len(left_out)}
     return replace(
-        findings,
-        measurements={**findings.measurements, **counts},
-        outlines={**findings.outlines, **key_frame.traced.outlines(section)},
+        result,
+        measurements={**result.measurements, **counts},
+        outlines={**result.outlines, **key_frame.traced.outlines(section)},
         frame=key_frame.number,
     )
 
@@ -102,23 +103,23 @@ def _check_coverage(
     disc: Ellipse,
     lines: Floats,
     offsets: Floats | None,
-    good: list[Frame],
-    crossing: list[Frame],
-    left_out: list[Frame],
+    good: list[TracedFrame],
+    crossing: list[TracedFrame],
+    left_out: list[TracedFrame],
 ) -> None:
     numbers = [frame.number for frame in good]
     has_gap = len(good) < _FEWEST_CUTS
     if not has_gap and offsets is not None:
         reach = disc.points(clock_directions(72)) @ _normal(lines[numbers[0]])
         if reach.min() < offsets.min() - 50 or reach.max() > offsets.max() + 50:
-            raise UngradableError(b_scan.CUT_DISC)
+            raise FlawedError(Flaw.CUT_DISC)
         stops = np.sort([reach.min(), *offsets[numbers], reach.max()])
         has_gap = np.diff(stops).max() > _WIDEST_GAP_UM
     elif not has_gap:
         has_gap = _widest_gap_degrees(_angles(lines[numbers])) > _WIDEST_GAP_DEGREES
     if has_gap or len(left_out) > _MOST_MISSING * len(crossing):
-        if sum(frame.refusal == b_scan.CUT_DISC for frame in left_out) > len(left_out) / 2:
-            raise UngradableError(b_scan.CUT_DISC)
+        if sum(frame.flaw is Flaw.CUT_DISC for frame in left_out) > len(left_out) / 2:
+            raise FlawedError(Flaw.CUT_DISC)
         raise UngradableError(
             f"too much of the disc is missing: {len(left_out)} of the {len(crossing)} frames "
             "examined across it are unusable, or frames lie too far apart; scan again"
@@ -137,10 +138,10 @@ def _without_eye_movement(
     return {n: ends[n] + slide * forward for n, slide in zip(numbers, slides, strict=True)}
 
 
-def _beside_disc(frame: Frame, lines: Floats, disc: Ellipse) -> Cut | None:
+def _beside_disc(frame: TracedFrame, lines: Floats, disc: Ellipse) -> Cut | None:
     """A frame that just misses the disc still shows the rim's surface there."""
     traced = frame.traced
-    if not traced or not traced.shows_retina or frame.refusal != b_scan.NO_DISC or frame.section:
+    if not traced or not traced.shows_retina or frame.flaw is not Flaw.NO_DISC or frame.section:
         return None
     rpe = np.vstack([np.empty((0, 2)), *traced.layers.rpe])
     distance = np.hypot(*(frame.on_retina(lines, rpe) - disc.centre).T)

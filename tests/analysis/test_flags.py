@@ -1,0 +1,37 @@
+from dicom_worker import measurements
+from dicom_worker.analysis import flags
+from dicom_worker.analysis.flags import Rule, Thresholds, flagged
+from dicom_worker.analysis.records import Flag
+from tests.support.findings import b_scan_result, photograph_result
+
+
+def verdict(result, **thresholds):
+    judged = flagged(result, Thresholds(**thresholds))
+    return judged.flag, *judged.flag_reasons
+
+
+def test_a_ratio_is_judged_as_it_is_shown():
+    assert verdict(photograph_result("R", 0.648), fundus_cdr=0.65) == (
+        Flag.GLAUCOMA_SUSPECT,
+        "vertical CDR 0.65 is at least 0.65",
+    )
+    assert verdict(photograph_result("R", 0.644), fundus_cdr=0.65)[0] is Flag.NOT_FLAGGED
+
+
+def test_the_oct_papers_rule_is_one_setting_away():
+    assert verdict(b_scan_result("R", 0.55))[0] is Flag.NOT_FLAGGED
+    assert verdict(b_scan_result("R", 0.55), oct_plane_um=150, oct_cdr=0.5) == (
+        Flag.GLAUCOMA_SUSPECT,
+        "CDR 150 um above the RPE ends 0.55 is at least 0.5",
+    )
+
+
+def test_any_one_rule_flags_and_is_the_reason(monkeypatch):
+    stage = Rule(measurements.ScanType.PHOTOGRAPH, measurements.CATALOGUE["ddls_stage"], "DDLS", 5)
+    rules = [*flags.rules(Thresholds()), stage]
+    monkeypatch.setattr(flags, "rules", lambda _: rules)
+    assert verdict(photograph_result("R", ddls_stage=6)) == (
+        Flag.GLAUCOMA_SUSPECT,
+        "DDLS 6 is at least 5",
+    )
+    assert len(verdict(photograph_result("R", ddls_stage=4))) == 3
