@@ -4,6 +4,7 @@ A consumer takes a message only when it is free, so a fast machine takes more th
 destination that hangs holds up only its own consumer. To Celery's tools they are all one node.
 """
 
+import ctypes
 import os
 import socket
 import threading
@@ -21,9 +22,11 @@ from dicom_worker.jobs.deliver import take_up_destinations
 from dicom_worker.jobs.housekeeping import Heartbeat, repeat, seconds_between_tidying, tidy
 from dicom_worker.jobs.sweeper import SWEEP_SECONDS, Sweeper
 from dicom_worker.network.sender import hang_up
+from dicom_worker.reports.module_tables import load_compactly
 from dicom_worker.settings import Queue
 from dicom_worker.tasks import Station
 
+_M_MMAP_THRESHOLD = -3
 _IDLE = "idle"
 """Nothing is sent to this queue, so its consumer is always free to answer Celery's tools."""
 
@@ -41,8 +44,13 @@ class Workers:
         self._heartbeat = Heartbeat(context, queues, processes)
         station = partial(Station, context=context, attempts=self._attempts)
         self._stations = [(str(Queue.ANALYSE), station(process=each)) for each in processes]
+        if not processes:
+            _return_large_blocks()
         if Queue.COMPOSE in queues:
+            load_compactly()
             self._stations += [(Queue.COMPOSE, station())] * composers
+        for process in processes:  # it raises here if the weights or the GPU are missing
+            process.wait_until_ready()
         if Queue.DELIVER in queues:
             take_up_destinations(context)
             self._stations += [
@@ -98,6 +106,12 @@ class Workers:
             worker.start()
 
         return threading.Thread(target=consume, name=queue, daemon=True)
+
+
+def _return_large_blocks() -> None:
+    """glibc would keep the memory of each page that was drawn or sent, in every thread."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 2**20)
 
 
 @inspect_command()  # type: ignore[untyped-decorator]

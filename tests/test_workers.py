@@ -47,8 +47,8 @@ def test_a_gpu_worker_beside_a_plain_one(new_servers, pacs, tmp_path):
     with Service(tmp_path, (), new_servers(), config, roles=roles) as service:
         for study in (samples.study() for _ in range(6)):
             large = photograph_object(resize(samples.retina(), 3500, 3500), "L", jpeg=True, **study)
-            service.send(large, samples.eye(study))
-        assert re.search(r"analyse +NO WORKER +12", service.cli("status").stdout)
+            service.send(large, samples.eye(study), samples.eye(study, "L"))
+        assert re.search(r"analyse +NO WORKER +18", service.cli("status").stdout)
         assert "no worker takes analyse;" in service.cli("doctor", expect=1).stdout
         assert 'queue_workers{queue="analyse"} 0.0' in service.get("/metrics")[1]
 
@@ -59,6 +59,7 @@ def test_a_gpu_worker_beside_a_plain_one(new_servers, pacs, tmp_path):
         plain = service.workers[0]
         assert (len(analyst.children()), plain.children()) == (2, [])
         assert "torch" not in Path(f"/proc/{plain.process.pid}/maps").read_text()
+        print("MEM", memory_mb(plain.process.pid), memory_mb(plain.process.pid, "VmRSS"))
         assert memory_mb(plain.process.pid) < 250
         assert "each has a worker" in service.cli("doctor", "--queues", "compose").stdout
 

@@ -47,8 +47,6 @@ class Node:
         if work:
             from dicom_worker.workers import Workers
 
-            for process in processes:
-                process.wait_until_ready()
             workers = Workers(context, queues, processes, composers=settings.concurrency or 1)
             stack.callback(workers.close)
             self._parts["workers"] = lambda: workers.are_alive

@@ -1,10 +1,11 @@
 """The task that takes one object out of the outbox. It backs off, but never gives up."""
 
-import io
 import logging
+import tempfile
 import zlib
-
-from pydicom import dcmread
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 from dicom_worker.jobs.context import Context
 from dicom_worker.network.sender import RefusedError, UnansweredError, UnreachableError, send
@@ -34,8 +35,8 @@ def deliver(context: Context, destination: Destination, lease: Lease) -> None:
         return
     assert content
     try:
-        dataset = dcmread(io.BytesIO(zlib.decompress(content)))
-        send(context.settings, destination, [dataset], before_each=lease.check)
+        with _as_file(content, context.files.spool) as path:
+            send(context.settings, destination, [path], before_each=lease.check)
     except (UnreachableError, RefusedError) as error:
         log.warning("study %d, attempt %d: %s", report.study_id, lease.attempt, error)
         was_refused = isinstance(error, RefusedError | UnansweredError)
@@ -49,6 +50,18 @@ def deliver(context: Context, destination: Destination, lease: Lease) -> None:
         count(session, "stage delivery", amount=(now() - report.created_at).total_seconds())
     log.info("study %d: %s delivered to %s", report.study_id, form, destination.address)
     context.waker.wake_due(released)
+
+
+@contextmanager
+def _as_file(compressed: bytes, folder: Path) -> Iterator[Path]:
+    """So that a worker's memory does not grow with its destinations."""
+    inflater = zlib.decompressobj()
+    with tempfile.NamedTemporaryFile(dir=folder) as file:
+        while chunk := inflater.decompress(compressed, 2**20):
+            file.write(chunk)
+            compressed = inflater.unconsumed_tail
+        file.flush()
+        yield Path(file.name)
 
 
 def take_up_destinations(context: Context) -> None:

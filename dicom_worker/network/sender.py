@@ -3,11 +3,13 @@
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
-from pydicom import Dataset, uid
-from pynetdicom import AE, Association, build_context, evt
+from pydicom import Dataset, dcmread, uid
+from pydicom.filereader import read_file_meta_info
+from pynetdicom import AE, Association, _config, build_context, evt
 from pynetdicom.events import Event
 from pynetdicom.presentation import PresentationContext
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
@@ -17,6 +19,7 @@ from dicom_worker.network.receiving import MAX_PDU
 from dicom_worker.network.tls import tls_context
 from dicom_worker.settings import Destination, Settings
 
+_config.STORE_SEND_CHUNKED_DATASET = True  # a file is sent as it is, without being parsed
 _CONNECT_SECONDS = 5
 _ANSWER_SECONDS = 25
 _ALREADY_STORED = 0x0111
@@ -77,27 +80,38 @@ def associate(
 def send(
     settings: Settings,
     peer: Destination,
-    datasets: Sequence[Dataset],
+    objects: Sequence[Dataset | Path],
     before_each: Callable[[], None] = lambda: None,
 ) -> None:
     """A warning counts as stored, as the standard says, and so does "duplicate SOP instance"."""
-    wanted = {(dataset.SOPClassUID, dataset.file_meta.TransferSyntaxUID) for dataset in datasets}
+    kinds = [_class_and_syntax(each) for each in objects]
     plain: list[str] = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
     # A context for each syntax: offered both in one, a peer may pick the one that needs recoding.
     contexts = [
         build_context(sop_class, each)
-        for sop_class, syntax in wanted
+        for sop_class, syntax in set(kinds)
         for each in (plain if syntax in plain else [syntax])
     ]
     with associate(settings, peer, contexts) as association:
-        for dataset in datasets:
+        accepted = {
+            (c.abstract_syntax, c.transfer_syntax[0]) for c in association.accepted_contexts
+        }
+        for each, kind in zip(objects, kinds, strict=True):
+            ready = dcmread(each) if isinstance(each, Path) and kind not in accepted else each
             before_each()
-            status = association.send_c_store(dataset).get("Status")
+            status = association.send_c_store(ready).get("Status")
             if status is None:
                 raise UnansweredError(f"{peer.address} took the object but did not answer")
             is_stored = code_to_category(status) in (STATUS_SUCCESS, STATUS_WARNING)
             if not is_stored and status != _ALREADY_STORED:
                 raise RefusedError(f"{peer.address} refused the object with status 0x{status:04X}")
+
+
+def _class_and_syntax(sent: Dataset | Path) -> tuple[str, str]:
+    if isinstance(sent, Dataset):
+        return sent.SOPClassUID, sent.file_meta.TransferSyntaxUID
+    meta = read_file_meta_info(sent)
+    return meta.MediaStorageSOPClassUID, meta.TransferSyntaxUID
 
 
 def check_accepts(settings: Settings, peer: Destination, sop_classes: Sequence[str]) -> None:

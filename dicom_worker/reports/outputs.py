@@ -22,6 +22,7 @@ SOP_CLASSES = {
     Form.SEG: uid.SegmentationStorage,
 }
 _A4_WIDTH_INCHES = 8.27
+_STRIP_ROWS = 64
 
 
 def report_objects(
@@ -30,13 +31,17 @@ def report_objects(
     """The SR comes first, and always: later revisions name it as their predecessor."""
     yield Form.SR, structured_report(findings, revision)
     if Form.SUMMARY in forms or Form.PDF in forms:
-        page = summary_page(findings, revision)
-        if Form.SUMMARY in forms:
-            yield Form.SUMMARY, _secondary_capture(page, revision)
-        if Form.PDF in forms:
-            yield Form.PDF, _encapsulated_pdf(page, revision)
+        yield from _pages(summary_page(findings, revision), revision, forms)
     if Form.SEG in forms:
         yield from ((Form.SEG, each) for each in segmentations(findings, revision))
+
+
+def _pages(
+    page: Image.Image, revision: Revision, forms: Collection[Form]
+) -> list[tuple[Form, Dataset]]:
+    """Both at once, so that the picture can be freed before either is encoded."""
+    writers = {Form.SUMMARY: _secondary_capture, Form.PDF: _encapsulated_pdf}
+    return [(form, write(page, revision)) for form, write in writers.items() if form in forms]
 
 
 def _page_object(
@@ -60,7 +65,14 @@ def _secondary_capture(page: Image.Image, revision: Revision) -> Dataset:
     dataset.ImageType = ["DERIVED", "SECONDARY"]
     dataset.PatientOrientation = ""
     dataset.ImageLaterality = "B"
-    dataset.set_pixel_data(np.asarray(page), "RGB", 8, generate_instance_uid=False)
+    dataset.set_pixel_data(np.zeros((1, 1, 3), np.uint8), "RGB", 8, generate_instance_uid=False)
+    dataset.Columns, dataset.Rows = page.size
+    # In strips, and as a stream: each whole copy of the page would cost over 10 MB.
+    pixels = io.BytesIO()
+    for top in range(0, page.height, _STRIP_ROWS):
+        pixels.write(page.crop((0, top, page.width, min(top + _STRIP_ROWS, page.height))).tobytes())
+    pixels.seek(0)
+    dataset.PixelData = pixels
     return dataset
 
 

@@ -36,7 +36,11 @@ def test_a_trend_compares_like_with_like_and_forgets_what_is_withdrawn(service, 
         report_of(*visit("TREND-1", "20250401", 600, Manufacturer="Other"))
     )
     assert "Since" not in reports.text(
-        report_of(*visit("TREND-1", "20250501", 600, IssuerOfPatientID="ELSEWHERE"))
+        report_of(
+            *visit(
+                "TREND-1", "20250501", 600, IssuerOfPatientID="ELSEWHERE", PatientName="Other^Bo"
+            )
+        )
     )
     assert "Since" not in reports.text(
         report_of(*visit("TREND-1", "20250601", 600, PatientBirthDate="19990101"))
@@ -108,6 +112,7 @@ def test_each_destination_gets_the_valid_objects_that_it_chose(tmp_path):
         [program("pdfinfo"), "-"], input=pdf.EncapsulatedDocument, capture_output=True, check=True
     )
     assert b"Pages:           1" in described.stdout
+    assert plain.received[1].pixel_array.shape[1:] == (1500, 3)
     disc, cup = segmentation.pixel_array.astype(bool)
     assert not np.any(cup & ~disc)
     assert cup.sum() / disc.sum() == pytest.approx(
