@@ -26,7 +26,7 @@ from dicom_worker.reports.module_tables import load_compactly
 from dicom_worker.settings import Queue
 from dicom_worker.tasks import Station
 
-_M_MMAP_THRESHOLD = -3
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 _IDLE = "idle"
 """Nothing is sent to this queue, so its consumer is always free to answer Celery's tools."""
 
@@ -112,6 +112,7 @@ def _return_large_blocks() -> None:
     """glibc would keep the memory of each page that was drawn or sent, in every thread."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 2**20)
+        mallopt(_M_ARENA_MAX, 1)
 
 
 @inspect_command()  # type: ignore[untyped-decorator]

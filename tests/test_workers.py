@@ -59,7 +59,6 @@ def test_a_gpu_worker_beside_a_plain_one(new_servers, pacs, tmp_path):
         plain = service.workers[0]
         assert (len(analyst.children()), plain.children()) == (2, [])
         assert "torch" not in Path(f"/proc/{plain.process.pid}/maps").read_text()
-        print("MEM", memory_mb(plain.process.pid), memory_mb(plain.process.pid, "VmRSS"))
         assert memory_mb(plain.process.pid) < 250
         assert "each has a worker" in service.cli("doctor", "--queues", "compose").stdout
 

@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import sys
 import threading
 
 from dicom_worker.cli.options import SERVICE, with_settings
@@ -27,6 +28,9 @@ def listen(settings: Settings) -> None:
 @with_settings(*SERVICE)
 def worker(settings: Settings) -> None:
     """Run analysis, reporting and delivery alone, or those that --queues names."""
+    if Queue.ANALYSE not in settings.queues:
+        # pydicom would load this decoder, of 17 MB, which only analysis has a use for.
+        sys.modules["gdcm"] = None  # type: ignore[assignment]
     _run(settings, work=True)
 
 

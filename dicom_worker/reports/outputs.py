@@ -31,17 +31,20 @@ def report_objects(
     """The SR comes first, and always: later revisions name it as their predecessor."""
     yield Form.SR, structured_report(findings, revision)
     if Form.SUMMARY in forms or Form.PDF in forms:
-        yield from _pages(summary_page(findings, revision), revision, forms)
+        yield from _pages(*summary_page(findings, revision), revision, forms)
     if Form.SEG in forms:
         yield from ((Form.SEG, each) for each in segmentations(findings, revision))
 
 
 def _pages(
-    page: Image.Image, revision: Revision, forms: Collection[Form]
+    sheet: Image.Image, rows: int, revision: Revision, forms: Collection[Form]
 ) -> list[tuple[Form, Dataset]]:
     """Both at once, so that the picture can be freed before either is encoded."""
-    writers = {Form.SUMMARY: _secondary_capture, Form.PDF: _encapsulated_pdf}
-    return [(form, write(page, revision)) for form, write in writers.items() if form in forms]
+    writers = {Form.PDF: _encapsulated_pdf, Form.SUMMARY: _secondary_capture}  # the lighter first
+    pages = [
+        (form, write(sheet, rows, revision)) for form, write in writers.items() if form in forms
+    ]
+    return pages[::-1]
 
 
 def _page_object(
@@ -60,25 +63,25 @@ def _page_object(
     return dataset
 
 
-def _secondary_capture(page: Image.Image, revision: Revision) -> Dataset:
+def _secondary_capture(sheet: Image.Image, rows: int, revision: Revision) -> Dataset:
     dataset = _page_object(Form.SUMMARY, "OT", revision, "Optic disc summary", 1)
     dataset.ImageType = ["DERIVED", "SECONDARY"]
     dataset.PatientOrientation = ""
     dataset.ImageLaterality = "B"
     dataset.set_pixel_data(np.zeros((1, 1, 3), np.uint8), "RGB", 8, generate_instance_uid=False)
-    dataset.Columns, dataset.Rows = page.size
+    dataset.Columns, dataset.Rows = sheet.width, rows
     # In strips, and as a stream: each whole copy of the page would cost over 10 MB.
     pixels = io.BytesIO()
-    for top in range(0, page.height, _STRIP_ROWS):
-        pixels.write(page.crop((0, top, page.width, min(top + _STRIP_ROWS, page.height))).tobytes())
+    for top in range(0, rows, _STRIP_ROWS):
+        pixels.write(sheet.crop((0, top, sheet.width, min(top + _STRIP_ROWS, rows))).tobytes())
     pixels.seek(0)
     dataset.PixelData = pixels
     return dataset
 
 
-def _encapsulated_pdf(page: Image.Image, revision: Revision) -> Dataset:
+def _encapsulated_pdf(sheet: Image.Image, rows: int, revision: Revision) -> Dataset:
     dataset = _page_object(Form.PDF, "DOC", revision, "Optic disc PDF", 2)
-    file = io.BytesIO()
+    file, page = io.BytesIO(), sheet.crop((0, 0, sheet.width, rows))
     page.save(file, "PDF", resolution=page.width / _A4_WIDTH_INCHES, quality=92, subsampling=0)
     document = file.getvalue()
     dataset.DocumentTitle = dataset.SeriesDescription

@@ -33,7 +33,8 @@ _FLAGS = {
 }
 
 
-def summary_page(findings: StudyFindings, revision: Revision) -> Image.Image:
+def summary_page(findings: StudyFindings, revision: Revision) -> tuple[Image.Image, int]:
+    """The sheet, and how many of its rows the page fills. Cropping it would copy it."""
     by_side = {
         side: [e for e in findings.eyes if e.result.laterality is side]
         for side in (*Laterality, None)
@@ -74,7 +75,7 @@ def summary_page(findings: StudyFindings, revision: Revision) -> Image.Image:
         {e.result.model_version for e in findings.eyes if e.result.model_version}
     ):
         whole.text(f"{_LEGEND} dicom-worker {', '.join(versions)}", 16, FAINT)
-    return page.crop((0, 0, WIDTH, whole.y + _MARGIN))
+    return page, whole.y + _MARGIN
 
 
 def _heading(column: Column, revision: Revision) -> None:
