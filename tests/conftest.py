@@ -36,7 +36,7 @@ def postgres():
     server.close()
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
 def database_url(request):
     is_sqlite = request.param == "sqlite"
     return None if is_sqlite else request.getfixturevalue("postgres").new_database()
@@ -61,7 +61,9 @@ def pacs():
         yield receiver
 
 
-@pytest.fixture(scope="module", params=["embedded", "production"])
+@pytest.fixture(
+    scope="module", params=["embedded", pytest.param("production", marks=pytest.mark.slow)]
+)
 def new_servers(request):
     """Makes the settings that choose the form of the service."""
     if request.param == "embedded":

@@ -72,6 +72,7 @@ def test_a_b_scan_picture_needs_its_spacing(tmp_path):
     assert {"ilm", "rpe", "disc_margins"} <= given["outlines"].keys()
 
 
+@pytest.mark.slow
 def test_a_folder_of_slices_is_one_volume_and_out_gets_every_object(tmp_path):
     study, folder, out = samples.study(), tmp_path / "export", tmp_path / "out"
     folder.mkdir()
@@ -120,6 +121,7 @@ def test_analyze_follows_the_services_rules_for_copies_and_patients(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_the_commands_that_correct_a_record(analyzer, tmp_path):
     study = samples.study(PatientID="OLD")
     namesake = samples.study(PatientID="OLD", PatientBirthDate="19990101")

@@ -96,6 +96,7 @@ def test_the_documented_role_reads_the_views_and_no_table(postgres):
     database.engine.dispose()
 
 
+@pytest.mark.slow
 def test_status_and_doctor(node, pacs):
     state = json.loads(node.cli("status", "--json").stdout)
     assert len(state["workers"]) == len(node.workers)
@@ -119,6 +120,7 @@ def test_metrics_count_and_name_no_patient(node):
     assert all(name in body for name in re.findall(r"dicom_worker_\w+", alerts))
 
 
+@pytest.mark.slow
 def test_reprocess_keeps_earlier_results_and_sends_only_when_told(new_servers, pacs, tmp_path):
     study, servers = samples.study(), new_servers()
     with Service(tmp_path, [pacs.destination], servers, workers=1) as service:
@@ -142,6 +144,7 @@ def test_reprocess_keeps_earlier_results_and_sends_only_when_told(new_servers, p
     assert first.SOPInstanceUID in str(second.PredecessorDocumentsSequence)
 
 
+@pytest.mark.slow
 def test_undelivered_images_outlive_retention_and_erase_leaves_no_trace(new_servers, tmp_path):
     gone, namesake = (
         samples.study(PatientID="ERASE-ME", PatientName=name, IssuerOfPatientID=name[:1])
@@ -172,6 +175,7 @@ def test_undelivered_images_outlive_retention_and_erase_leaves_no_trace(new_serv
         assert not any(b"anishing" in content for content in stored)
 
 
+@pytest.mark.slow
 def test_a_backup_taken_while_running_restores_with_its_pending_work(tmp_path, pacs):
     study, dead = samples.study(), pacs.destination.model_copy(update={"port": free_port()})
     with Service(tmp_path / "old", [dead]) as service:
@@ -190,6 +194,7 @@ def test_asking_a_folder_with_no_database_makes_none(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_postgresql_dump_restores(postgres, redis, pacs, tmp_path):
     old, new = (
         {"database_url": postgres.new_database(), "broker_url": redis.url(15)} for _ in range(2)

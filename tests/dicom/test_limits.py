@@ -25,6 +25,7 @@ from tests.support.needs import program
 from tests.support.processes import Part, Service, cli, free_port, memory_mb
 
 
+@pytest.mark.slow
 def test_a_gigabyte_object_passes_and_the_listener_stays_small(tmp_path):
     cube = samples.b_scan(samples.study(), Rows=1024, Columns=1024, NumberOfFrames=1024)
     del cube.PixelData
@@ -68,6 +69,7 @@ def test_a_large_object_has_its_patient_and_its_report(bench, trait):
     assert (report.PatientID, bool(reports.numbers(report))) == (study["PatientID"], True)
 
 
+@pytest.mark.slow
 def test_a_header_past_the_limit_is_refused_and_not_kept(tmp_path):
     image = samples.eye(samples.study(), ReferencedImageSequence=[item(TextValue="x" * 2**20)] * 70)
     image["ReferencedImageSequence"].is_undefined_length = True
@@ -117,6 +119,7 @@ def test_a_stream_that_claims_another_size_is_never_decoded(syntax, encode, mark
         read_frame(image)
 
 
+@pytest.mark.slow
 def test_small_files_that_would_decode_to_gigabytes_are_refused_undecoded(tmp_path):
     Image.new("1", (10_000, 10_000)).save(tmp_path / "large.png")
     Image.new("1", (30_000, 30_000)).save(tmp_path / "larger.png")

@@ -274,12 +274,13 @@ class Node(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize("server", ["sqlite", "postgresql"])
+@pytest.mark.slow
 def test_after_any_sequence_the_record_is_right(server, analyzer, request):
     postgres = request.getfixturevalue("postgres") if server == "postgresql" else None
     run_state_machine_as_test(
         lambda: Node(analyzer, postgres and postgres.new_database()),
         settings=settings(
-            max_examples=int(os.environ.get("SEQUENCES", "12")),
+            max_examples=int(os.environ.get("SEQUENCES", "20")),
             stateful_step_count=20,
             phases=[Phase.generate],  # shrinking would take an hour
             suppress_health_check=list(HealthCheck),

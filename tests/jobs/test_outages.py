@@ -33,6 +33,7 @@ def failing(service):
     return failed
 
 
+@pytest.mark.slow
 def test_work_waits_for_the_weights_the_images_and_the_broker(postgres, pacs, tmp_path):
     models, redis = shutil.copytree(shipped_models(), tmp_path / "models"), Redis()
     servers = {"database_url": postgres.new_database(), "broker_url": redis.url()}
@@ -90,6 +91,7 @@ def test_a_clock_that_is_set_back_stalls_nothing(bench):
     assert len(bench.reports()) == 1
 
 
+@pytest.mark.slow
 def test_a_frozen_process_stops_no_other_study_and_is_cut_off(postgres, analyzer, tmp_path):
     with Bench(tmp_path, analyzer, postgres.new_database()) as bench:
         study = samples.study()
@@ -109,6 +111,7 @@ def test_a_frozen_process_stops_no_other_study_and_is_cut_off(postgres, analyzer
             frozen.__exit__(None, None, None)
 
 
+@pytest.mark.slow
 def test_sigterm_does_not_wait_for_a_destination_that_hangs(tmp_path):
     with faults.MoodyPacs() as pacs, Service(tmp_path, [pacs.destination]) as service:
         reached = []
@@ -143,6 +146,7 @@ def test_erase_finds_files_without_rows_and_copies_that_wait(bench, tmp_path):
     assert bench.ask("SELECT id FROM rivals") == []
 
 
+@pytest.mark.slow
 def test_erase_does_not_claim_success_while_a_reader_keeps_the_name(analyzer, tmp_path):
     study, data = samples.study(PatientName="Vanishing^V"), tmp_path / "data"
     with Bench(tmp_path, analyzer) as bench:

@@ -32,6 +32,7 @@ def test_a_good_slice_replaces_a_cut_one_inside_its_volume(bench, slices):
 
 
 @pytest.mark.parametrize("correction", [{"ImageLaterality": "L"}, {"PatientID": "RIGHT-ONE"}])
+@pytest.mark.slow
 def test_a_corrected_volume_moves_whole(bench, slices, correction):
     bench.send(*slices)
     bench.send(*(changed(each, **correction) for each in slices))
@@ -56,6 +57,7 @@ def test_a_corrected_side_stands_and_the_old_copy_changes_nothing(bench, make):
 
 
 @pytest.mark.parametrize("make", [samples.photograph, samples.eye])
+@pytest.mark.slow
 def test_an_old_copy_is_known_in_any_encoding_after_its_file_expired(bench, tmp_path, make):
     image = make(samples.study(), "R")
     bench.send(image)

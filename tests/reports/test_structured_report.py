@@ -21,6 +21,7 @@ def written(path, results, header=None):
     return dcmread(path)
 
 
+@pytest.mark.slow
 def test_a_report_says_what_was_found_for_each_eye_and_passes_all_three_validators(tmp_path):
     every_measurement = dict.fromkeys(CATALOGUE.keys() - {"cdr", "bmo_mrw_um"}, 0.25)
     results = [

@@ -12,6 +12,7 @@ from tests.support import faults, reports, samples
 from tests.support.needs import missing, program
 from tests.support.processes import Service, cli, wait_until
 
+pytestmark = pytest.mark.slow
 # Python runs this at start-up, so the analysis process really dies, or hangs, on a marked file.
 POISON = """
 import os, sys, time

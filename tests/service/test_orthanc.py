@@ -8,6 +8,8 @@ from tests.support import samples
 from tests.support.processes import Service, free_port
 from tests.support.servers import Orthanc, private_network
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def archive(tmp_path):

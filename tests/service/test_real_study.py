@@ -87,6 +87,7 @@ def test_storescu_sends_real_images_and_storescp_gets_valid_reports(data, stores
     [("--implicit", uid.ImplicitVRLittleEndian), ("--prefer-big", uid.ExplicitVRLittleEndian)],
     indirect=["storescp"],
 )
+@pytest.mark.slow
 def test_every_form_arrives_in_a_syntax_that_the_peer_takes(storescp, syntax, tmp_path):
     destination, folder = storescp
     forms = json.dumps(list(Form))

@@ -36,6 +36,7 @@ def released(tmp_path_factory):
     return {"PYTHONPATH": str(folder), "PYTHONSAFEPATH": "1"}
 
 
+@pytest.mark.slow
 def test_it_opens_whole_and_goes_on_where_it_stopped(released, database_url, analyzer, tmp_path):
     reviewed, withheld, wrong, ignored, cube, waiting, erased = (samples.study() for _ in range(7))
     images = [

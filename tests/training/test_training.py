@@ -96,6 +96,7 @@ def test_evaluate_counts_refusals_and_draws_them_first(folder, tmp_path):
 
 
 @pytest.mark.parametrize(("kind", "changed"), [("fundus", "feds-net"), ("oct", "oct-vgg16")])
+@pytest.mark.slow
 def test_fine_tuning_gives_a_whole_folder_of_weights_that_evaluate_can_use(
     folder, tmp_path, kind, changed
 ):
@@ -109,6 +110,7 @@ def test_fine_tuning_gives_a_whole_folder_of_weights_that_evaluate_can_use(
     assert figures["images"]["value"] == {"fundus": 2, "oct": 1}[kind]
 
 
+@pytest.mark.slow
 def test_a_set_that_is_left_out_is_not_trained_on(folder, tmp_path):
     for name in ("first", "second"):
         shutil.copytree(folder / "scanner", tmp_path / name)
@@ -125,6 +127,7 @@ def test_a_set_that_is_left_out_is_not_trained_on(folder, tmp_path):
         (set(), 1, "were trained on fold 1 of 'afio'"),
     ],
 )
+@pytest.mark.slow
 def test_rows_that_the_weights_have_seen_cannot_be_held_out(
     folder, tmp_path, left_out, fold, reason
 ):
@@ -143,6 +146,7 @@ def test_rows_that_the_weights_have_seen_cannot_be_held_out(
         train_oct(run, fold)
 
 
+@pytest.mark.slow
 def test_a_teacher_is_trained_first_and_named_in_the_weights(folder, tmp_path):
     from transformers import Dinov2Config, Dinov2Model
 
@@ -154,6 +158,7 @@ def test_a_teacher_is_trained_first_and_named_in_the_weights(folder, tmp_path):
     assert FedsNet.load(out).provenance["teacher"] == str(backbone)
 
 
+@pytest.mark.slow
 def test_weights_can_teach_themselves_from_photographs_without_outlines(folder, tmp_path):
     eye, mask = (folder / "camera" / f"{name}.png" for name in ("eye", "mask"))
     rows = [{"image": eye, "mask": each, "split": "train", "subject": 0} for each in (mask, "")]

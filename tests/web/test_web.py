@@ -24,6 +24,7 @@ from tests.support.needs import program
 from tests.support.processes import Service
 from tests.support.web import PASSWORD, Client
 
+pytestmark = pytest.mark.slow
 MARKUP = "<script>alert(1)</script>"
 
 

@@ -74,7 +74,7 @@ def summary_page(findings: StudyFindings, revision: Revision) -> tuple[Image.Ima
     if versions := sorted(
         {e.result.model_version for e in findings.eyes if e.result.model_version}
     ):
-        whole.text(f"{_LEGEND} dicom-worker {', '.join(versions)}", 16, FAINT)
+        whole.text(f"{_LEGEND} dicom-worker model {', '.join(versions)}", 16, FAINT)
     return page, whole.y + _MARGIN
 
 
