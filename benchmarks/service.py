@@ -4,7 +4,7 @@ import json
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -35,9 +35,12 @@ def production_servers() -> Iterator[tuple[dict[str, str], Postgres, Redis]]:
 
 def main() -> None:
     patch_seconds()
-    _time("serve", None)
-    with production_servers() as (servers, _, _):
-        _time("listen and one worker, on PostgreSQL and Redis", servers)
+    _time("serve", lambda: None)
+    with production_servers() as (servers, postgres, _):
+        _time(
+            "listen and one worker, on PostgreSQL and Redis",
+            lambda: servers | {"database_url": postgres.new_database()},
+        )
 
 
 def _stream(service: Service, pacs: Receiver, photograph: Dataset, objects: int = 2) -> float:
@@ -63,11 +66,11 @@ def _analysis_alone(photograph: Dataset) -> float:
         return median_seconds(lambda: process.examine(request), 21)
 
 
-def _time(form: str, servers: dict[str, str] | None) -> None:
+def _time(form: str, servers: Callable[[], dict[str, str] | None]) -> None:
     photograph, cube = inputs.photograph(4), inputs.cube(1024, 200, 200)
     with tempfile.TemporaryDirectory() as folder, Receiver() as pacs:
         started = time.perf_counter()
-        with Service(Path(folder), [pacs.destination], servers, workers=1) as service:
+        with Service(Path(folder), [pacs.destination], servers(), workers=1) as service:
             rows = [("start-up", time.perf_counter() - started)]
             for name, dataset in (("4-megapixel photograph", photograph), ("200-frame cube", cube)):
                 times = []
@@ -88,7 +91,7 @@ def _time(form: str, servers: dict[str, str] | None) -> None:
             first = service.parts[0]
             peak = memory_mb(first.process.pid)
     rows += [
-        ("each study of a stream, with all four forms", _stream_of_every_form(servers, photograph)),
+        ("each study of a stream, with all four forms", _stream_of_every_form(servers(), photograph)),
         ("analysis alone", _analysis_alone(photograph)),
     ]
     print_timings(form, rows)
