@@ -91,7 +91,10 @@ def _time(form: str, servers: Callable[[], dict[str, str] | None]) -> None:
             first = service.parts[0]
             peak = memory_mb(first.process.pid)
     rows += [
-        ("each study of a stream, with all four forms", _stream_of_every_form(servers(), photograph)),
+        (
+            "each study of a stream, with all four forms",
+            _stream_of_every_form(servers(), photograph),
+        ),
         ("analysis alone", _analysis_alone(photograph)),
     ]
     print_timings(form, rows)

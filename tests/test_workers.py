@@ -126,6 +126,7 @@ def test_celery_and_flower_see_workers_tasks_and_failures_and_no_patient(postgre
         (["-b", "redis://127.0.0.1:1", "worker"], "`dicom-worker worker`"),
     ],
 )
+@pytest.mark.slow
 def test_celerys_command_says_what_it_needs(arguments, advice):
     done = subprocess.run([*CELERY, *arguments], capture_output=True, text=True, timeout=60)
     assert (done.returncode, advice in done.stderr) == (1, True)

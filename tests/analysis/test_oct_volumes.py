@@ -55,6 +55,7 @@ def blink(numbers):
 
 
 @pytest.mark.parametrize("pattern", PATTERNS)
+@pytest.mark.slow
 def test_phantoms_are_measured_as_they_were_drawn(analyzer, pattern):
     eye, cuts = PATTERNS[pattern]
     result = analyzer.analyze(as_volume(cuts))
@@ -102,6 +103,7 @@ def test_bad_frames_are_left_out_and_counted(analyzer):
         ),
     ],
 )
+@pytest.mark.slow
 def test_no_number_without_a_whole_disc(analyzer, volume, reason):
     result = analyzer.analyze(volume)
     assert (result.status, result.measurements) == (Status.UNGRADABLE, {})

@@ -63,6 +63,7 @@ def test_one_line_an_input_in_order_whatever_became_of_it(tmp_path):
     assert [line["laterality"] for line in measured] == ["R", "R", "R", "R", "L"]
 
 
+@pytest.mark.slow
 def test_a_b_scan_picture_needs_its_spacing(tmp_path):
     Image.fromarray(Phantom().draw() * np.uint16(200)).save(tmp_path / "scan.png")
     (without,) = analyze(tmp_path, "--kind", "oct")
@@ -96,6 +97,7 @@ def test_a_folder_of_slices_is_one_volume_and_out_gets_every_object(tmp_path):
     reports.assert_pixelmed_accepts(out / "report-sr.dcm")
 
 
+@pytest.mark.slow
 def test_analyze_follows_the_services_rules_for_copies_and_patients(tmp_path):
     study, folder, out = samples.study(), tmp_path / "export", tmp_path / "out"
     folder.mkdir()

@@ -243,6 +243,7 @@ def test_laterality_is_never_guessed(result_of, stated, side):
         (devices.plain_camera, None),
     ],
 )
+@pytest.mark.slow
 def test_each_device_family(result_of, family, eye):
     for name, dataset in family(STUDY).items():
         result = result_of(dataset)
@@ -262,6 +263,7 @@ def test_each_device_family(result_of, family, eye):
         assert result.laterality == "R"
 
 
+@pytest.mark.slow
 def test_a_cube_sent_a_frame_at_a_time_in_any_order_is_the_same_cube(result_of):
     cube = devices.cirrus_cube(STUDY)
     slices = devices.one_instance_a_frame(cube)

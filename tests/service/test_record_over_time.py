@@ -12,6 +12,8 @@ from tests.support import devices, reports, samples
 from tests.support.needs import program
 from tests.support.processes import Service
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def report_of(service, pacs):
