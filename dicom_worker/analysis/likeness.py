@@ -11,10 +11,15 @@ _MOST_GREY_LEVELS = 5
 @dataclass(frozen=True, kw_only=True)
 class Likeness:
     layout: str
-    """A digest of the attributes that bear on its measurement."""
+    """A digest of the attributes that bear on its measurement; empty if they are not known."""
+    side: str
     size: str
     thumbnail: str
     """A few frames at 32 x 32 pixels, in hexadecimal."""
+
+    def has_layout_of(self, other: Self) -> bool:
+        is_known = self.layout and other.layout
+        return self.layout == other.layout if is_known else self.side == other.side
 
     def has_pixels_of(self, other: Self) -> bool:
         """Apart from their range, which a lossy encoder may stretch."""

@@ -154,7 +154,7 @@ def erase(
             return any(
                 s.study_uid == study_uid and not s.person.contradicts(person) for s in record
             )
-        if record and record[0].person.has_real_id:
+        if record:
             return any(not each.person.contradicts(person) for each in record)
         return (
             person.id == patient_id

@@ -99,6 +99,10 @@ def kind_of(dataset: Dataset) -> Kind | None:
     return None
 
 
+def stated_side(dataset: Dataset) -> Laterality | None:
+    return laterality_of(text_of(dataset, "ImageLaterality"), text_of(dataset, "Laterality"))
+
+
 def laterality_of(*stated: str) -> Laterality | None:
     """Unknown unless everything that names a side names the same one."""
     sides = {
@@ -139,9 +143,7 @@ class Header:
         series_uid = text_of(dataset, "SeriesInstanceUID") or _derived_uid(
             "series", sop_instance_uid
         )
-        laterality = laterality_of(
-            *(text_of(dataset, k) for k in ("ImageLaterality", "Laterality"))
-        )
+        laterality = stated_side(dataset)
         kind = kind_of(dataset)
         is_parsed = any(keyword in dataset for keyword in ("StudyInstanceUID", "PatientID", "Rows"))
         return cls(

@@ -11,7 +11,14 @@ from pydicom.datadict import tag_for_keyword
 
 from dicom_worker.analysis.arrays import Pixels, resize
 from dicom_worker.analysis.likeness import Likeness
-from dicom_worker.dicom.header import MEASURED_CLASSES, frame_count, numbers_of, text_of, value_of
+from dicom_worker.dicom.header import (
+    MEASURED_CLASSES,
+    frame_count,
+    numbers_of,
+    stated_side,
+    text_of,
+    value_of,
+)
 from dicom_worker.dicom.pixels import read_dataset, read_frame
 from dicom_worker.dicom.scans import other_light
 from dicom_worker.dicom.tomography import check_volume_size
@@ -19,9 +26,10 @@ from dicom_worker.errors import DicomWorkerError
 
 _SIDE = 32
 # Every attribute that bears on a measurement. Archives add, drop and rewrite many others.
-_TEXTS = ("SOPClassUID", "SeriesInstanceUID", "Modality", "Manufacturer", "ManufacturerModelName",
+_TEXTS = ("SOPClassUID", "StudyInstanceUID", "SeriesInstanceUID", "Modality", "Manufacturer",
+          "ManufacturerModelName",
           "DeviceSerialNumber", "ImageLaterality", "Laterality", "FrameLaterality", "CodeValue",
-          "OphthalmicImageOrientation", "ConcatenationUID")  # fmt: skip
+          "OphthalmicImageOrientation", "ConcatenationUID", "PatientOrientation")  # fmt: skip
 _NUMBERS = ("PixelSpacing", "SliceThickness", "SpacingBetweenSlices", "ReferenceCoordinates",
             "ImagePositionPatient", "ImageOrientationPatient", "InStackPositionNumber",
             "InstanceNumber", "ImagesInAcquisition", "InConcatenationTotalNumber",
@@ -47,6 +55,7 @@ def likeness_of(dataset: Dataset, first_frame: Pixels | None = None) -> Likeness
     layout = repr([other_light(dataset), *_layout(dataset)])
     return Likeness(
         layout=hashlib.sha256(layout.encode()).hexdigest()[:32],
+        side=stated_side(dataset) or "",
         size=f"{last + 1} x {frames[0].shape[0]} x {frames[0].shape[1]}",
         thumbnail=b"".join(map(_thumbnail, frames)).hex(),
     )

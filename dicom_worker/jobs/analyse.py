@@ -20,13 +20,14 @@ from dicom_worker.store.tables import Scan
 log = logging.getLogger(__name__)
 
 MAX_ATTEMPTS = 4
-_LOST = "this node has lost its file of the image; send the image again"
+_LOST = "this node's file of the image is lost or damaged; send the image again"
+_REMNANT = "other slices of this volume were corrected and these were not; send the series again"
 
 
 def analyse(context: Context, process: AnalysisProcess, lease: Lease) -> None:
     with context.database.read() as session:
         scan = session.get_one(Scan, lease.id)
-        images = scan.images
+        images, is_remnant, was_measured = scan.images, scan.has_lost_slices, bool(scan.result)
         not_before = arriving_until(session, scan.study) if scan.gather_key else None
     if not_before:
         with context.database.write() as session:
@@ -34,7 +35,12 @@ def analyse(context: Context, process: AnalysisProcess, lease: Lease) -> None:
         return
     started, files = time.monotonic(), context.files
     request = Request(paths=[files.path(each.file or "none") for each in images])
-    if any(files.is_lost(each.file) for each in images):
+    if is_remnant:
+        examined = _failure(request, scan, _REMNANT)
+    elif any(files.is_lost(each.file) for each in images) or (
+        was_measured
+        and not all(files.is_intact(each.file, each.sha256, each.size) for each in images)
+    ):
         examined = _failure(request, scan, _LOST)
     elif lease.attempt > MAX_ATTEMPTS:
         cause = scan.error or "each one killed its worker"

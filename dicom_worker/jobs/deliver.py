@@ -68,8 +68,9 @@ def take_up_destinations(context: Context) -> None:
     """At a worker's start, since the settings may have changed."""
     destinations = context.settings.destination
     with context.transition() as life:
+        returned = outbox.newcomers(life.session, destinations)
         parked = outbox.readdress(life.session, destinations)
         if destinations:
-            life.resume_corrections()
+            life.resume_corrections(returned)
     for address in sorted(parked):
         log.warning("reports for %s are parked: it is not a destination any more", address)

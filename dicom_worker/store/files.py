@@ -1,5 +1,6 @@
 """The received files. Their names are random: nothing that a sender says becomes a path."""
 
+import hashlib
 import os
 import uuid
 from collections.abc import Iterable
@@ -48,6 +49,12 @@ class FileStore:
         is_missing = name is None or not self.path(name).exists()
         self.check()
         return is_missing and (name is None or not self.path(name).exists())
+
+    def is_intact(self, name: str | None, sha256: str, size: int) -> bool:
+        """The digest is of the object as it arrived, which follows the file's own header."""
+        with self.path(name or "").open("rb") as file:
+            file.seek(max(os.fstat(file.fileno()).st_size - size, 0))
+            return hashlib.file_digest(file, "sha256").hexdigest() == sha256
 
     def keep(self, spooled: Path) -> str:
         """Moves a file in for good, and returns the name to record."""

@@ -16,7 +16,10 @@ from dicom_worker.text import iso_day, searchable
 OTHER_PATIENT = "this study's UID was also received with another patient"
 _OTHER_IMAGE = "this image's UID was also received with other content"
 _MOVED = "a corrected copy of this image was filed under another patient or study"
-_DAMAGED = "a damaged copy of this image was received, and was not used"
+_NOT_USED = {
+    Verdict.DAMAGED: "a damaged copy of this image was received, and was not used",
+    Verdict.STRIPPED: "a copy of this image without its patient id or its side was not used",
+}
 
 # Built once: a device waits for each of these, and building one costs more than running it.
 _NAMESAKES = select(Study).filter_by(study_uid=bindparam("uid")).order_by(Study.id)
@@ -83,6 +86,8 @@ class Filed:
     """The scan in another study that the image was taken out of."""
     changed: Sequence[Scan] = ()
     """Scans whose results no longer describe them."""
+    is_stale: bool = False
+    """Its scan is to be measured again, but keeps its result if that cannot be done."""
 
 
 def copies_of(session: Session, sop_instance_uid: str) -> Sequence[Instance]:
@@ -117,8 +122,7 @@ def file_copy(session: Session, comparison: Comparison) -> Filed:
         copy.scan.conflict = _OTHER_IMAGE
         return Filed(verdict=verdict, copy=copy, changed=[copy.scan])
     found = comparison.conditions.get(other.id, Condition.SOUND) if other.file else Condition.GONE
-    if verdict is Verdict.DAMAGED:
-        other.scan.conflict = _DAMAGED
+    other.scan.conflict = _NOT_USED.get(verdict, other.scan.conflict)
     if verdict is Verdict.CORRECTION or (verdict is Verdict.SAME and found is not Condition.SOUND):
         return _replace(session, other, received, verdict, found)
     return Filed(verdict=verdict, copy=other)
@@ -164,19 +168,29 @@ def _replace(
     session: Session, old: Instance, received: Received, verdict: Verdict, found: Condition
 ) -> Filed:
     source, old.replaced_at = old.scan, now()
+    is_intact = found is not Condition.DAMAGED and have_same_layout(old, received)
+    if verdict is Verdict.CORRECTION and found is Condition.GONE and received.likeness:
+        # So that it is known if it comes back, though its own pixels were never recorded.
+        old.likeness = old.likeness or replace(
+            received.likeness, layout="", side=source.laterality or ""
+        )
     study = _corrected_study(session, old, received) or _study_for(session, received)
     stays = study is source.study and (source.withdrawn_at or _belongs_in(source, received))
     target = source if stays else _scan_for(session, study, received, [old])
     copy = _add(session, received, target)
     filed = Filed(verdict=verdict, copy=copy, replaced=old, changed=[target])
     if stays:
+        is_same_eye = (source.kind, source.laterality) == (received.kind, received.laterality)
         source.kind, source.laterality = received.kind, received.laterality
         source.device = received.device
-        is_intact = found is not Condition.DAMAGED and have_same_layout(old, received)
-        return replace(filed, changed=[]) if is_intact else filed
+        if is_intact or (is_same_eye and len(source.standing) > 1):
+            return replace(filed, changed=[], is_stale=not is_intact)
+        return filed
     left = None if study is source.study else source
     if source.standing:
         return replace(filed, left=left, changed=[source, target])
+    if not (left and left.is_unsupported):  # which says that no report of that study held it
+        _move_results(session, source, target)
     if left:
         left.withdrawn_at, left.conflict = left.withdrawn_at or now(), _MOVED
     else:
@@ -190,7 +204,8 @@ def _corrected_study(session: Session, old: Instance, received: Received) -> Stu
     before, after = (patients.after_merges(session, each.attributes) for each in (old, received))
     if study.study_uid != received.study_uid or not study.attributes:
         return None
-    if Person.of(after).contradicts(study.person):
+    new, were = Person.of(after), (study.person, Person.of(before))
+    if new.contradicts(study.person) or not any(each.may_be_corrected_to(new) for each in were):
         return None
     changes = {key: value for key, value in stated(after).items() if value != before.get(key)}
     describe(study, {**after, **stated(study.attributes), **changes})
@@ -203,11 +218,15 @@ def _belongs_in(scan: Scan, received: Received) -> bool:
     return scan.gather_key == received.gather_key
 
 
-def _absorb(session: Session, emptied: Scan, heir: Scan) -> None:
+def _move_results(session: Session, emptied: Scan, heir: Scan) -> None:
     """Its earlier results, and what clinicians said of them, go where its images went."""
     session.flush()
     results = update(StoredResult).filter_by(scan_id=emptied.id)
     session.execute(results.values(scan_id=heir.id, is_current=False, speaks_for_eye=False))
+    session.expire(emptied, ["result"])
+
+
+def _absorb(session: Session, emptied: Scan, heir: Scan) -> None:
     for copy in list(emptied.copies):
         copy.scan = heir
     session.flush()
@@ -247,12 +266,13 @@ def _scan_for(
     from a patient stays withdrawn from them, whatever is made of it."""
     scans = (copy.scan for copy in reversed(originals))
     withdrawn_at = next(
-        (s.withdrawn_at for s in scans if not s.study.person.contradicts(study.person)), None
+        (s.withdrawn_at for s in scans if s.study.person.may_be_corrected_to(study.person)), None
     )
     if received.gather_key:
         key = {"study": study.id, "key": received.gather_key, "uid": received.sop_instance_uid}
         for scan in session.scalars(_VOLUMES, key).all():
-            if scan.withdrawn_at == withdrawn_at and not _is_closed(scan):
+            is_late = scan.withdrawn_at and scan.standing and scan.is_sliced_volume
+            if (is_late or scan.withdrawn_at == withdrawn_at) and not _is_closed(scan):
                 return scan
     scan = Scan(
         withdrawn_at=withdrawn_at,
@@ -271,6 +291,7 @@ def _is_closed(scan: Scan) -> bool:
     """It has a result, and its files are gone, so a further slice could only spoil it."""
     return (
         scan.due_at is None
+        and scan.withdrawn_at is None
         and scan.result is not None
         and not scan.has_failed
         and not all(copy.file for copy in scan.standing)

@@ -27,7 +27,7 @@ def findings_of(
     withdrawn = [
         source
         for scan in study.scans
-        if scan.withdrawn_at and not (scan.result and scan.result.status == Status.UNSUPPORTED)
+        if scan.withdrawn_at and not scan.is_unsupported
         for source in sources_of(scan)
     ]
     findings = summarise(standing, thresholds, withdrawn)
@@ -50,7 +50,7 @@ def _history(session: Session, days_by_study: dict[int, str], eye: EyeFinding) -
     scan = eye.scans[0]
     if not (days_by_study and scan.result.laterality and scan.result.is_measured):
         return []
-    comparable = (
+    same_eye = (
         select(Scan, StoredResult)
         .join(StoredResult)
         .where(
@@ -58,15 +58,16 @@ def _history(session: Session, days_by_study: dict[int, str], eye: EyeFinding) -
             Scan.device == scan.device,
             Scan.withdrawn_at.is_(None),
             StoredResult.is_current,
-            StoredResult.status == Status.MEASURED,
             StoredResult.laterality == scan.result.laterality,
-            StoredResult.pattern == scan.pattern,
-            StoredResult.model_version == scan.result.model_version,
         )
     )
+    like = (Status.MEASURED, scan.pattern, scan.result.model_version)
     days: dict[str, list[Examined]] = {}
-    for earlier, stored in session.execute(comparable):
-        if earlier.standing:
-            examined = load_examined(earlier, stored, with_views=False)
-            days.setdefault(days_by_study[earlier.study_id], []).append(examined)
+    for earlier, current in session.execute(same_eye).all():
+        # A report that gives a result from before a withheld one needs the history from then too.
+        for stored in (current, last_released(session, current)):
+            if earlier.standing and (stored.status, stored.pattern, stored.model_version) == like:
+                examined = load_examined(earlier, stored, with_views=False)
+                days.setdefault(days_by_study[earlier.study_id], []).append(examined)
+                break
     return [Earlier(date=day, result=best_first(days[day])[0].result) for day in sorted(days)]

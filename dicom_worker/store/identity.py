@@ -54,6 +54,12 @@ class Person:
             return (self.name, self.birth_date) == (other.name, other.birth_date)
         return self.birth_date == other.birth_date or not _differ(self.name, other.name)
 
+    def may_be_corrected_to(self, other: Self) -> bool:
+        """A copy of one image is more likely the same person's, so its name may change too."""
+        has_same_birth = bool(self.birth_date) and self.birth_date == other.birth_date
+        is_kept = has_same_birth or not _differ(self.name, other.name) or self.matches(other)
+        return is_kept and not self.contradicts(other)
+
     def among(self, people: Collection[Self]) -> set[Self]:
         """Those who are this person. One who could be either of two people is neither."""
 
@@ -86,6 +92,8 @@ class Copy(Protocol):
     @property
     def sha256(self) -> str: ...
     @property
+    def series_uid(self) -> str: ...
+    @property
     def attributes(self) -> Attributes: ...
     @property
     def likeness(self) -> Likeness | None:
@@ -106,6 +114,8 @@ class Verdict(Enum):
     CORRECTION = auto()
     OUTDATED = auto()
     DAMAGED = auto()
+    STRIPPED = auto()
+    """It has lost the patient's id or the side, which is no correction."""
 
 
 Known = TypeVar("Known", bound=KnownCopy)
@@ -126,29 +136,47 @@ def judge(new: Copy, known: Sequence[Known]) -> tuple[Verdict, Known | None]:
         return Verdict.CORRECTION if is_news else Verdict.SAME, standing
     if alike:
         return Verdict.OUTDATED, alike[-1]
-    return (Verdict.CORRECTION, standing) if standing else (Verdict.ANOTHER_IMAGE, None)
+    if standing is None:
+        return Verdict.ANOTHER_IMAGE, None
+    return Verdict.STRIPPED if _says_less(new, standing) else Verdict.CORRECTION, standing
 
 
 def _of_same_image(new: Copy, known: Sequence[Known]) -> list[Known]:
-    """By their pixels. Where those cannot be compared, the UID is trusted within one patient."""
-    person = Person.of(new.attributes)
-    return [
+    """By their pixels. Where those cannot be compared, the UID is trusted within one patient, and
+    for an unreadable copy within its series too."""
+    by_pixels = [
         each
         for each in known
         if each.sha256 == new.sha256
         or (new.likeness and each.likeness and new.likeness.has_pixels_of(each.likeness))
-    ] or [
+    ]
+    if new.likeness:
+        doubtful = (each for each in known if not (each.likeness or each.is_replaced))
+        return by_pixels or [each for each in doubtful if _may_be_one_patient(new, each)]
+    return by_pixels or [
         each
         for each in known
-        if not (new.likeness and (each.likeness or each.is_replaced))
-        and not (
-            new.attributes and each.attributes and person.contradicts(Person.of(each.attributes))
-        )
+        if _may_be_one_patient(new, each) or (each.likeness and each.series_uid == new.series_uid)
     ]
 
 
+def _may_be_one_patient(one: Copy, other: Copy) -> bool:
+    is_unparsed = not (one.attributes and other.attributes)
+    return is_unparsed or not Person.of(one.attributes).contradicts(Person.of(other.attributes))
+
+
+def _says_less(new: Copy, standing: Copy) -> bool:
+    had, has = (
+        (Person.of(each.attributes).has_real_id, bool(each.likeness and each.likeness.side))
+        for each in (standing, new)
+    )
+    return any(before and not after for before, after in zip(had, has, strict=True))
+
+
 def have_same_layout(one: Copy, other: Copy) -> bool:
-    return len({each.likeness and each.likeness.layout for each in (one, other)}) == 1
+    if one.likeness and other.likeness:
+        return one.likeness.has_layout_of(other.likeness)
+    return one.likeness is other.likeness
 
 
 def _say_the_same(one: Copy, other: Copy) -> bool:

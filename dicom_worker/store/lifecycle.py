@@ -99,7 +99,7 @@ class Lifecycle:
         else:
             scan = filing.file_image(self.session, received).scan
             self._changed(scan, origin)
-            study = scan.study
+            study, scan.conflict = scan.study, _CAME_BACK if scan.withdrawn_at else scan.conflict
         self._hear(study, origin)
         count(self.session, "received", received.device)
 
@@ -132,6 +132,9 @@ class Lifecycle:
             filed.replaced.file = None
         for scan in filed.changed:
             self._changed(scan, origin)
+        if filed.is_stale:
+            filed.copy.scan.may_send = origin.may_send or study.last_sent is not None
+            self._remeasure(filed.copy.scan)
         if filed.left:
             self._left(filed.left)
         if filed.verdict is Verdict.CORRECTION and filed.replaced:
@@ -180,7 +183,13 @@ class Lifecycle:
         self.session.add_all(reports)
         self.scheduled |= {d for r in reports for each in r.objects for d in each.deliveries}
 
-    def resume_corrections(self) -> None:
+    def resume_corrections(self, returned: Sequence[str]) -> None:
+        """For destinations that were out of the settings when a report that they hold changed."""
+        for address in returned:
+            for study in self.lock(Study.id.in_(outbox.studies_missed_by(address))):
+                if study.last_sent:
+                    study.last_sent.quoted = None
+                self._correct(study)
         for study in self.lock(Study.is_corrected.is_(True), Study.state == State.DONE):
             self._schedule(study)
 
@@ -272,7 +281,8 @@ class Lifecycle:
         if scan.withdrawn_at:
             scan.conflict = _CAME_BACK if scan.standing else scan.conflict
             return False
-        was_sent = scan.may_send and scan.study.last_sent
+        sent = scan.study.last_sent
+        was_sent = sent is not None and sent.created_at > scan.received_at
         if scan.result is None or scan.has_failed:
             scan.may_send |= origin.may_send
         if needs_mending := scan.needs_mending:
@@ -294,7 +304,7 @@ class Lifecycle:
         """Images have left this patient's record."""
         if not scan.standing:
             cancel(scan)
-        if scan.result is None or scan.result.status != Status.UNSUPPORTED:
+        if not scan.is_unsupported:
             outbox.retract(self.session, scan.study)
         self._correct(scan.study)
         filing.mark_conflicts(self.session, scan.study.study_uid)
@@ -349,5 +359,4 @@ def must_send(study: Study) -> bool:
 
 def _is_reported(scan: Scan) -> bool:
     """It has a result that a report would mention."""
-    result = scan.result
-    return not scan.withdrawn_at and result is not None and result.status != Status.UNSUPPORTED
+    return scan.result is not None and not (scan.withdrawn_at or scan.is_unsupported)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, Select, delete, exists, or_, select, update
+from sqlalchemy import ColumnElement, Select, delete, exists, func, or_, select, update
 from sqlalchemy.orm import Session
 
 from dicom_worker.findings.study import Headline
@@ -115,6 +115,19 @@ def readdress(session: Session, destinations: Sequence[Destination]) -> set[str]
             delivery.destination = heir
             start_over(delivery, now())
     return parked
+
+
+def newcomers(session: Session, destinations: Sequence[Destination]) -> list[str]:
+    known = set(session.scalars(select(DestinationState.address)))
+    return [each.address for each in destinations if each.address not in known]
+
+
+def studies_missed_by(address: str) -> Select[int]:
+    """It was to get one of their reports, and not the latest."""
+    is_for_it = Report.objects.any(ReportObject.deliveries.any(Delivery.destination == address))
+    its_latest = func.max(Report.revision).filter(is_for_it)
+    sent = select(Report.study_id).filter_by(is_sent=True).group_by(Report.study_id)
+    return sent.having(its_latest < func.max(Report.revision))
 
 
 def drop_parked(session: Session, study_id: int) -> None:

@@ -48,9 +48,11 @@ def find_record(
 def _one_record(named: Sequence[Study], with_id: Sequence[Study], options: str) -> list[Study]:
     people = {study.person for study in named}
     records = [set(theirs(person, with_id)) for person in people]
-    kinds = sorted({(person.issuer, person.birth_date) for person in people})
+    kinds = sorted({(p.issuer, p.birth_date, "" if p.has_real_id else p.name) for p in people})
     if len(kinds) > 1 and not any(record >= set(named) for record in records):
-        choices = "; ".join(f"issuer {issuer!r}, born {day or 'unknown'}" for issuer, day in kinds)
+        choices = "; ".join(
+            f"issuer {issuer!r}, born {day or 'unknown'}" for issuer, day, _ in kinds[:10]
+        )
         raise DicomWorkerError(
             f"several patients have the id {named[0].patient_id} ({choices}); choose with {options}"
         )
@@ -63,7 +65,8 @@ def after_merges(session: Session, attributes: Attributes) -> dict[str, str]:
     merges = session.scalars(_MERGES, {"id": person.id}).all()
     same = person.among([Person.of(merge.old) for merge in merges])
     new = next((merge.new for merge in merges if Person.of(merge.old) in same), {})
-    return {**attributes, **new}
+    is_someone_else = person.birth_date and new.get(BIRTH_DATE) not in (None, person.birth_date)
+    return {**attributes, **({} if is_someone_else else new)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,7 +97,8 @@ def merge_target(
         )
     record = _one_record(same, others, "--new-issuer")
     given = stated({"PatientID": new_id, ISSUER: issuer or ""})
-    return Target(attributes={**old, **_who(record), **given}, is_known=bool(record))
+    known = {ISSUER: "", **_who(record)} if record else {}
+    return Target(attributes={**old, **known, **given}, is_known=bool(record))
 
 
 def remember_merge(session: Session, studies: Sequence[Study], new: Attributes) -> None:

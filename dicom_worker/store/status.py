@@ -130,6 +130,7 @@ def _problems(session: Session) -> list[Problem]:
         .join_from(Scan, Study)
         .where(Scan.error.is_not(None))
         .order_by(Scan.error.desc()),
+        select(*about, Rival.error).join_from(Rival, Study).where(Rival.error.is_not(None)),
         select(*about, Delivery.error)
         .join_from(Delivery, ReportObject)
         .join(Report)

@@ -16,6 +16,7 @@ from dicom_worker.store.columns import now as now
 from dicom_worker.store.identity import Person
 
 SCHEMA_REVISION = "0003"
+_MOST_REPEATS = 3
 HEARTBEAT = timedelta(seconds=10)
 
 
@@ -141,6 +142,21 @@ class Scan(Work):
         latest = {copy.sop_instance_uid: copy for copy in self.copies}
         standing = {copy.sop_instance_uid: copy for copy in self.standing}
         return [standing[uid] for uid in latest if uid in standing] or [*latest.values()]
+
+    @property
+    def is_sliced_volume(self) -> bool:
+        """Fewer images of one series may be repeats of a line, each of which can stand alone."""
+        return len({copy.sop_instance_uid for copy in self.copies}) > _MOST_REPEATS
+
+    @property
+    def has_lost_slices(self) -> bool:
+        """To a correction that has reached only some of them."""
+        uids = {copy.sop_instance_uid for copy in self.copies}
+        return self.is_sliced_volume and 0 < len(self.standing) < len(uids)
+
+    @property
+    def is_unsupported(self) -> bool:
+        return self.result is not None and self.result.status == Status.UNSUPPORTED
 
     @property
     def has_failed(self) -> bool:
@@ -277,7 +293,7 @@ class Report(Base):
     """Of the findings and the measurable images."""
     attributes: Mapped[dict[str, Any]]
     quoted: Mapped[list[Any] | None]
-    """The earlier studies' values in it; null where that is not known."""
+    """The earlier studies' values in it; null if it is not known what the destinations hold."""
     is_retracted: Mapped[bool] = mapped_column(default=False)
     """It holds an image that is not this patient's, so it must not go out any more."""
 

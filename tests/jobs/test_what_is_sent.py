@@ -14,7 +14,7 @@ from dicom_worker.reports.derived import new_uid
 from dicom_worker.store import leases
 from dicom_worker.store.commands import Images
 from dicom_worker.store.retention import expire_images
-from dicom_worker.store.tables import Delivery
+from dicom_worker.store.tables import Delivery, Study
 from tests.support import reports, samples
 from tests.support.bench import changed, of, recoded
 
@@ -84,6 +84,20 @@ def test_eyes_measured_by_different_models_are_not_compared(bench):
         "NOT_FLAGGED",
         reports.SUSPECT,
     ]
+
+
+def test_a_withheld_new_model_costs_a_later_report_nothing(bench):
+    old = samples.study(StudyDate="20240101")
+    recent = old | {"StudyInstanceUID": new_uid(), "StudyDate": "20260101"}
+    first, second = samples.eye(old), samples.eye(recent)
+    bench.send(first, second)
+    bench.analyzer.versions = {Kind.OCT: "9+new"}
+    bench.reprocess()
+    count = len(bench.reports())
+    bench.send(first)
+    bench.send(changed(second, AccessionNumber="CORRECTED"))
+    (revised,) = bench.reports()[count:]
+    assert "Since 2024" in reports.text(revised)
 
 
 def test_a_retraction_waits_for_the_report_that_is_on_its_way(bench):
@@ -166,11 +180,13 @@ def test_a_removed_destination_strands_nothing(bench, comes_back):
     assert (len(bench.reports()), bench.problems()) == (comes_back, "")
 
 
-def test_a_retraction_made_with_no_destination_follows_when_it_is_back(bench):
+@pytest.mark.parametrize("others", [[], ["OTHER@127.0.0.1:1"]])
+def test_a_retraction_made_while_a_destination_is_away_follows_when_it_is_back(bench, others):
     study = samples.study()
     bench.send(samples.eye(study))
-    bench.restart(destination=[])
-    bench.withdraw(study)
+    bench.restart(destination=others)
+    bench.commands.withdraw(of(study), Images())
+    bench.work([Study])
     bench.restart()
     bench.work()
     assert reports.headline(bench.reports()[-1]) == "WITHDRAWN"

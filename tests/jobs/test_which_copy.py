@@ -5,11 +5,13 @@ from datetime import timedelta
 
 import pytest
 from pydicom import uid
+from sqlalchemy import update
 
 from dicom_worker.demo.objects import item
 from dicom_worker.reports.derived import new_uid
 from dicom_worker.store.commands import Images
 from dicom_worker.store.retention import expire_images
+from dicom_worker.store.tables import Instance
 from tests.support import devices, reports, samples
 from tests.support.bench import changed, cut_short, of, recoded
 from tests.support.needs import program
@@ -76,6 +78,78 @@ def test_an_old_copy_is_known_in_any_encoding_after_its_file_expired(bench, tmp_
         subprocess.run([program(name), *options, original, tmp_path / "copy.dcm"], check=True)
         bench.send((tmp_path / "copy.dcm").read_bytes())
         assert (len(bench.reports()), len(bench.results())) == (2, 1), command
+
+
+@pytest.mark.slow
+def test_what_a_correction_leaves_of_a_volume_gets_no_number(bench, slices):
+    corrected = [changed(each, PatientID="RIGHT-ONE") for each in slices]
+    bench.send(*slices)
+    bench.send(*corrected[:24], cut_short(corrected[24]), *corrected[25:])
+    last = {each.PatientID: reports.numbers(each) for each in bench.reports()}
+    assert (last[slices[0].PatientID], reports.AREA_CDR in last["RIGHT-ONE"]) == ({}, True)
+    bench.send(corrected[24])
+    assert [row["status"] for row in bench.results()] == ["withdrawn", "measured"]
+
+
+@pytest.mark.slow
+def test_the_rest_of_a_withdrawn_volume_joins_it(bench, slices):
+    study = {"StudyInstanceUID": slices[0].StudyInstanceUID}
+    bench.send(*slices[:10])
+    bench.withdraw(study)
+    bench.send(*slices)
+    assert not any(map(reports.numbers, bench.reports()))
+    bench.commands.restore(of(study), Images())
+    bench.work()
+    assert reports.numbers(bench.reports()[-1])["FRAMES_LEFT"] == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("spoil", ["damage", "expire"])
+def test_a_volume_keeps_its_result_while_our_files_cannot_give_another(bench, slices, spoil):
+    bench.send(*slices)
+    (before,) = bench.results()
+    if spoil == "damage":
+        for path in map(bench.file_of, slices[22:27]):
+            path.write_bytes(path.read_bytes()[:5000])
+        bench.reprocess(send=True)
+    else:
+        expire_images(bench.database, bench.files, timedelta(0))
+        bench.send(changed(slices[0], ImagesInAcquisition=48))
+    assert (bench.results()[0]["cdr"], "send the image again" in bench.problems()) == (
+        before["cdr"],
+        True,
+    )
+    bench.send(*slices)
+    assert (bench.problems(), len(bench.reports())) == ("", 1)
+
+
+def test_an_image_moved_to_another_study_takes_its_review_and_its_pictures(bench):
+    image = samples.eye(samples.study(), cup_um=1400)
+    bench.send(image)
+    bench.review(agrees=False)
+    bench.send(changed(image, StudyInstanceUID=new_uid()), image)
+    assert [reports.eyes(each) for each in bench.reports()] == [["Right"], [], ["Right"]]
+    assert bench.ask("SELECT study_id, clinician_agrees FROM eye_results") == [(2, False)]
+    assert bench.ask("SELECT DISTINCT scan_id FROM results") == [(2,)]
+
+
+@pytest.mark.parametrize("keyword", ["PatientID", "ImageLaterality"])
+def test_a_copy_that_has_lost_its_id_or_its_side_is_no_correction(bench, keyword):
+    image = samples.eye(samples.study())
+    bench.send(image)
+    bench.send(changed(image, **{keyword: ""}))
+    assert (len(bench.reports()), "was not used" in bench.problems()) == (1, True)
+
+
+def test_an_old_copy_is_known_even_if_its_pixels_were_never_recorded(bench):
+    image = samples.eye(samples.study(), "R")
+    bench.send(image)
+    expire_images(bench.database, bench.files, timedelta(0))
+    with bench.database.write() as session:
+        session.execute(update(Instance).values(likeness=None))
+    bench.send(changed(image, ImageLaterality="L"))
+    bench.send(recoded(image))
+    assert [reports.eyes(each) for each in bench.reports()] == [["Right"], ["Left"]]
 
 
 def test_a_corrected_spacing_is_measured_again(bench):

@@ -109,6 +109,40 @@ def test_a_device_that_missed_a_corrected_name_still_reaches_the_study(bench):
     assert (last.PatientName, reports.eyes(last)) == ("Bergman^Ann", ["Right", "Left"])
 
 
+def test_a_correction_to_another_person_with_the_same_id_moves_only_that_image(bench):
+    study = visit(2025, PatientBirthDate="")
+    left = samples.eye(study, "L")
+    bench.send(samples.eye(study, "R", 1400), left)
+    bench.send(changed(left, PatientName="Other^Bo", PatientBirthDate="19990101"))
+    assert {str(each.PatientName): reports.eyes(each) for each in bench.reports()} == {
+        "Berg^Ann": ["Right"],
+        "Other^Bo": ["Left"],
+    }
+
+
+def test_a_merge_takes_the_new_records_issuer_and_never_overrides_a_birth_date(bench):
+    trauma = {"PatientID": "T", "PatientName": "Trauma^X", "IssuerOfPatientID": "ER"}
+    bench.send(samples.eye(visit(2024)), samples.eye(visit(2025, PatientBirthDate="", **trauma)))
+    merge(bench, "T", "7")
+    assert (bench.reports()[-1].PatientID, "IssuerOfPatientID" in bench.reports()[-1]) == (
+        "7",
+        False,
+    )
+    bench.send(samples.eye(visit(2026, PatientBirthDate="19990101", **trauma)))
+    assert (bench.reports()[-1].PatientID, "Since" in reports.text(bench.reports()[-1])) == (
+        "T",
+        False,
+    )
+
+
+def test_people_who_share_a_placeholder_are_not_one_patient(bench):
+    bench.send(
+        *(samples.eye(visit(2024, PatientID="UNKNOWN", PatientName=n)) for n in ("A^", "B^"))
+    )
+    with bench.database.read() as session, pytest.raises(DicomWorkerError, match="--study"):
+        patients.find_record(session, "UNKNOWN")
+
+
 def test_a_merge_joins_histories_halves_of_a_study_and_later_images(bench):
     old, new = visit(2024, PatientID="TEMP-1", PatientName="Doe^Jane"), visit(2026)
     first = samples.eye(old)
