@@ -44,6 +44,15 @@ class Flag(StrEnum):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Orientation:
+    """How a photograph is stored: it is first turned off its side, and then flipped."""
+
+    is_on_its_side: bool = False
+    is_mirrored: bool = False
+    is_upside_down: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class Photograph:
     pixels: Pixels
     """8-bit, with square pixels."""
@@ -52,6 +61,7 @@ class Photograph:
     """False where nothing says that this is a fundus photograph, as in a secondary capture."""
     um_per_pixel: float | None = None
     """From a calibration of the camera. A photograph's own PixelSpacing is only nominal."""
+    orientation: Orientation = Orientation()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,6 +120,7 @@ class Result:
     frame: int | None = None
     """Which frame of a volume, from 0, the B-scan outlines belong to."""
     direction: Direction | None = None
+    """Of the image's rows on the eye: a B-scan's, or a photograph's that is stored on its side."""
     model_version: str | None = None
 
     @property

@@ -5,6 +5,7 @@ import re
 import struct
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -15,6 +16,7 @@ from pydicom.pixels import pixel_array
 
 from dicom_worker.analysis.arrays import Pixels, to_8_bit
 from dicom_worker.analysis.image_files import check_size
+from dicom_worker.dicom.colour import as_true_colour
 from dicom_worker.dicom.header import count_of, frame_count, text_of
 from dicom_worker.dicom.parsing import read_whole
 from dicom_worker.errors import DicomWorkerError, UnreadableError, UnsupportedError
@@ -84,10 +86,25 @@ def _decode(dataset: Dataset, index: int) -> Pixels:
             raise ValueError("its size is not the one that Rows and Columns give")
         if syntax in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit):
             return _decode_jpeg(stream, count_of(dataset, "BitsStored"))
-    pixels = pixel_array(dataset, index=index)
+    options = _as_it_really_is(dataset)
+    pixels = pixel_array(dataset, index=index, **options)
     if text_of(dataset, "PhotometricInterpretation") == "PALETTE COLOR":
         return _through_palette(pixels, dataset)
-    return pixels
+    return as_true_colour(pixels, lambda: pixel_array(dataset, index=index, raw=True, **options))
+
+
+def _as_it_really_is(dataset: Dataset) -> dict[str, Any]:
+    """Attributes that a conversion has often left as they were before it."""
+    syntax, options = dataset.file_meta.TransferSyntaxUID, dict[str, Any]()
+    if count_of(dataset, "SamplesPerPixel") != 3:
+        return options
+    if syntax.is_compressed and syntax != uid.RLELossless:
+        options["planar_configuration"] = 0  # the stream has its own layout
+    pixels = count_of(dataset, "Rows") * count_of(dataset, "Columns") * frame_count(dataset)
+    is_whole = syntax.is_compressed or len(dataset.PixelData) >= 3 * pixels
+    if is_whole and text_of(dataset, "PhotometricInterpretation") == "YBR_FULL_422":
+        options["photometric_interpretation"] = "YBR_FULL"
+    return options
 
 
 def _size_in(stream: bytes) -> tuple[int, int]:
@@ -108,13 +125,16 @@ def _size_in(stream: bytes) -> tuple[int, int]:
 
 
 def _decode_jpeg(stream: bytes, bits: int) -> Pixels:
-    """The stream's own markers say whether it holds YCbCr; the header often says it wrongly."""
+    """The stream's own markers are trusted before the header, which is often wrong."""
     if bits > 8:  # which pydicom has only a GPL decoder for
         if not stream.rstrip(b"\0").endswith(b"\xff\xd9"):
             raise ValueError("the JPEG stream is cut short")
         return np.asarray(imagecodecs.jpeg8_decode(stream))
     with Image.open(io.BytesIO(stream), formats=("JPEG",)) as image:
-        return np.asarray(image)
+        return as_true_colour(
+            np.asarray(image),
+            lambda: imagecodecs.jpeg8_decode(stream, colorspace="YCbCr", outcolorspace="YCbCr"),
+        )
 
 
 def _through_palette(pixels: Pixels, dataset: Dataset) -> Pixels:

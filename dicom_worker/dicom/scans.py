@@ -8,7 +8,14 @@ from pydicom import Dataset
 from pydicom.uid import UID
 
 from dicom_worker.analysis.image_files import read_image
-from dicom_worker.analysis.records import BScan, Kind, Laterality, Photograph, ScanPixels
+from dicom_worker.analysis.records import (
+    BScan,
+    Kind,
+    Laterality,
+    Orientation,
+    Photograph,
+    ScanPixels,
+)
 from dicom_worker.dicom import header
 from dicom_worker.dicom.header import count_of, text_of, value_of
 from dicom_worker.dicom.pixels import read_dataset, read_frame
@@ -104,4 +111,18 @@ def _photograph(
         laterality=side,
         declared=kind is not None,
         um_per_pixel=request.um_per_pixel,
+        orientation=orientation_of(dataset),
+    )
+
+
+def orientation_of(dataset: Dataset) -> Orientation:
+    """The examiner sees rows run to the patient's left and columns to the foot, which is L\\F."""
+    rows, _, columns = (
+        side[:1] for side in text_of(dataset, "PatientOrientation").upper().partition("\\")
+    )
+    across, down = (columns, rows) if rows in ("H", "F") else (rows, columns)
+    if across not in ("L", "R") or down not in ("H", "F"):
+        return Orientation()
+    return Orientation(
+        is_on_its_side=down == rows, is_mirrored=across == "R", is_upside_down=down == "H"
     )

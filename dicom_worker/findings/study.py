@@ -139,7 +139,9 @@ def _asymmetry(eyes: Sequence[EyeFinding], kind: Kind, thresholds: Thresholds) -
     if len(results) != len(Laterality):
         return None
     right, left = results
-    is_alike = (right.scan_type, right.direction) == (left.scan_type, left.direction)
+    is_alike = right.scan_type is left.scan_type and (
+        right.scan_type is not ScanType.B_SCAN or right.direction is left.direction
+    )
     if right.cdr is None or left.cdr is None or not is_alike:
         return None
     if right.model_version != left.model_version:

@@ -14,7 +14,7 @@ from dicom_worker.analysis.records import Examined, Kind, Laterality, Result, So
 from dicom_worker.dicom.header import MANUFACTURER
 from dicom_worker.findings.study import DISCLAIMER, EyeFinding, StudyFindings
 from dicom_worker.findings.wording import explain
-from dicom_worker.measurements import LOCAL_SCHEME, RATIO, YES_OR_NO, Drawn, catalogued
+from dicom_worker.measurements import LOCAL_SCHEME, RATIO, YES_OR_NO, Direction, Drawn, catalogued
 from dicom_worker.reports import codes
 from dicom_worker.reports.derived import Revision, new_uid
 
@@ -191,9 +191,10 @@ def _lines(drawn: Drawn | None, result: Result) -> Iterator[np.typing.NDArray[np
     for points in (np.array(result.outlines[key]) for key in ("disc", "cup") if drawn):
         low, high = points.min(axis=0), points.max(axis=0)
         x, y = (low + high) / 2
-        if drawn is Drawn.HEIGHTS:
+        is_on_its_side = result.direction is Direction.VERTICAL
+        if drawn is (Drawn.WIDTHS if is_on_its_side else Drawn.HEIGHTS):
             yield np.array([[x, low[1]], [x, high[1]]])
-        elif drawn is Drawn.WIDTHS:
+        elif drawn is not Drawn.OUTLINES:
             yield np.array([[low[0], y], [high[0], y]])
         else:
             yield points[

@@ -124,7 +124,7 @@ def _read_index(index: Path) -> Iterator[Row]:
     except UnicodeDecodeError as error:
         raise DicomWorkerError(f"{index} is not UTF-8; save it as 'CSV UTF-8'") from error
     filled = ([cell.strip() for cell in line] for line in lines if "".join(line).strip())
-    header = [name.lower() for name in next(filled, [])]
+    header = ["_".join(name.lower().split()) for name in next(filled, [])]
     if "image" not in header:
         raise DicomWorkerError(
             f"{index}: the first line must name the columns, with commas between them, "

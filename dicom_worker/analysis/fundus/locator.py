@@ -1,6 +1,6 @@
 """Finds the disc on a small copy of the photograph, and says whether it shows a retina at all."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import cv2
@@ -13,6 +13,7 @@ from dicom_worker.analysis.fundus.window import Circle, Window, is_lit
 from dicom_worker.analysis.layers import conv, down, standardise, stretch
 from dicom_worker.analysis.weights import Network
 
+_BLACK, _CORE = 10, 0.75
 _LARGEST_IN_FIELD = 0.45
 """A disc is a third of a 20-degree field. Anything larger is the field's own bright middle."""
 
@@ -27,6 +28,9 @@ class Sighting:
     retina_probability: float
     is_pair: bool
     """Two fields side by side: both eyes, or a stereo pair."""
+    field_width: int
+    lobes: tuple[Circle, ...]
+    """The round parts of what is lit: one for each photograph on a sheet."""
     discs: tuple[Circle, ...]
     """The likeliest disc, then anything that looks half as much like one."""
 
@@ -81,9 +85,21 @@ class DiscLocator(Network):
         ]
         return Sighting(
             is_pair=is_whole_field and max(lit.shape) > 1.8 * min(lit.shape),
+            field_width=window.side,
+            lobes=tuple(window.source_circle(each, size) for each in _lobes(small)),
             retina_probability=float(retina.sigmoid()),
             discs=tuple(window.source_circle(circle, size) for circle in rivals),
         )
+
+
+def _lobes(small: Pixels) -> list[Circle]:
+    lit = np.pad(brightness_of(small) > _BLACK, 1).astype(np.uint8)
+    depth = cv2.distanceTransform(lit, cv2.DIST_L2, 3)[1:-1, 1:-1]
+    count, cores = cv2.connectedComponents((depth > _CORE * depth.max()).astype(np.uint8))
+    return [
+        replace(Circle.of(cores == n), diameter=2 * float(depth[cores == n].max()))
+        for n in range(1, count)
+    ]
 
 
 def _lit_part(small: Pixels) -> Mask:

@@ -1,5 +1,6 @@
 """From a whole photograph to the measurements of its optic disc."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Generic, Self, TypeVar
@@ -22,6 +23,8 @@ from dicom_worker.analysis.fundus import quality
 from dicom_worker.analysis.fundus.feds_net import Segmenter
 from dicom_worker.analysis.fundus.locator import DiscLocator
 from dicom_worker.analysis.fundus.measure import measure_outlines
+from dicom_worker.analysis.fundus.orientation import as_stored, upright
+from dicom_worker.analysis.fundus.surround import on_black
 from dicom_worker.analysis.fundus.window import Circle, Window
 from dicom_worker.analysis.records import Kind, Photograph, Result, as_outline
 from dicom_worker.errors import UngradableError, UnsupportedError
@@ -38,12 +41,16 @@ _SURE_LOGIT = 3.6
 """The median within a disc. One imagined in a shadow or in atrophy is vaguer."""
 _LEAST_IN_FIELD, _LEAST_SIGHTED_IN_FIELD = 0.97, 0.9
 """Of FEDS-Net's outline, a little widened, and of the locator's rougher circle."""
+_MOST_LOBES, _LOBE_SIZE = 6, 256
+_WIDE_FIELD = 0.075
+"""The disc's share of the picture's width. It is 0.1 or more in a field of 60 degrees."""
 _MOST_DOUBT = 0.25
 _DOUBT_LOGIT = 1.5
 _LEAST_DOUBT = 0.03
 _S = TypeVar("_S", bound=Segmenter, covariant=True)
 
 NO_DISC = "no optic disc was found; take the photograph again with the disc in view"
+_SEVERAL_DISCS = "more than one optic disc is in view; send each view as its own photograph"
 _CUT_DISC = (
     "the optic disc is cut by the edge of the photograph; take it again, centred on the disc"
 )
@@ -97,9 +104,11 @@ class FundusPipeline(Generic[_S]):
         self.locator, self.feds_net = locator, feds_net
 
     def measure(self, photograph: Photograph) -> Result:
+        return as_stored(self._measure_upright(upright(photograph)), photograph)
+
+    def _measure_upright(self, photograph: Photograph) -> Result:
         found = self.segment(photograph)
         disc, cup = found.disc_outline, found.cup_outline()
-        _check_whole(photograph.pixels, found, disc)
         score = quality.quality_score(found.crop, found.disc)
         doubt = found.doubt()
         if cup is None or doubt > _MOST_DOUBT:
@@ -131,6 +140,7 @@ class FundusPipeline(Generic[_S]):
             raise UnsupportedError(
                 f"the image is under {_SMALLEST_SIDE} pixels across: a thumbnail"
             )
+        pixels = on_black(pixels)
         quality.check_exposure_and_colour(pixels)
         sighting = self.locator.find(pixels)
         if sighting.retina_probability < 0.5:
@@ -139,20 +149,35 @@ class FundusPipeline(Generic[_S]):
             raise UnsupportedError(
                 "the image is not a photograph of the retina (a B-scan needs its spacing)"
             )
+        if self._is_a_sheet(pixels, sighting.lobes):
+            raise UngradableError(_SEVERAL_DISCS)
         confirmed = {disc: s for disc in sighting.discs[:3] if (s := self.segment_at(pixels, disc))}
         # FEDS-Net may draw a small whole disc inside half of one, so the locator is asked too.
         sighted = next(iter(confirmed or sighting.discs), None)
         if sighted and _share_in_field(pixels, sighted, sighted.outline) < _LEAST_SIGHTED_IN_FIELD:
             raise UngradableError(_CUT_DISC)
         found = list(confirmed.values())
+        if (found and sighting.is_pair) or _are_apart([each.circle for each in found]):
+            raise UngradableError(_SEVERAL_DISCS)
         if not found:
             raise UngradableError(NO_DISC)
         first = found[0].circle
-        if sighting.is_pair or any(first.distance(s.circle) > first.diameter for s in found[1:]):
-            raise UngradableError(
-                "more than one optic disc is in view; send each view as its own photograph"
-            )
+        if first.diameter < _WIDE_FIELD * sighting.field_width:
+            raise UnsupportedError("wide-field pictures are not measured: the disc is too small")
+        quality.check_disc_colour(found[0].crop, found[0].disc)
+        _check_whole(pixels, found[0])
         return found[0]
+
+    def _is_a_sheet(self, pixels: Pixels, lobes: Sequence[Circle]) -> bool:
+        """On a whole sheet the locator may mark only the clearest disc, so it is shown each part.
+        A shadow can part one field too, which is why the discs are counted."""
+        discs: list[Circle] = []
+        for lobe in lobes[:_MOST_LOBES] if len(lobes) > 1 else ():
+            window = Window.around(lobe, 1.3)
+            part = window.cut(pixels, _LOBE_SIZE, cv2.BORDER_CONSTANT)
+            sighted = (window.source_circle(d, _LOBE_SIZE) for d in self.locator.find(part).discs)
+            discs += (found.circle for each in sighted if (found := self.segment_at(pixels, each)))
+        return _are_apart(discs)
 
     def _logits(self, crop: Pixels) -> Floats:
         """Averaged with those of the mirror image, so that neither eye is favoured."""
@@ -188,13 +213,17 @@ class FundusPipeline(Generic[_S]):
         return None
 
 
+def _are_apart(discs: Sequence[Circle]) -> bool:
+    return any(discs[0].distance(other) > discs[0].diameter for other in discs[1:])
+
+
 def _roundness(outline: Points) -> float:
     perimeter = np.hypot(*np.diff(outline, axis=0).T).sum()
     return float(4 * np.pi * geometry.area(outline) / perimeter**2)
 
 
-def _check_whole(pixels: Pixels, found: Segmentation, disc: Points) -> None:
-    circle = found.circle
+def _check_whole(pixels: Pixels, found: Segmentation) -> None:
+    circle, disc = found.circle, found.disc_outline
     if circle.diameter < _SMALLEST_DISC_PIXELS:
         raise UngradableError(
             f"the optic disc is only {circle.diameter:.0f} pixels wide; export a larger image"

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from dicom_worker.analysis.arrays import Mask, Pixels, brightness_of
+from dicom_worker.analysis.arrays import Mask, Pixels, brightness_of, resize
 from dicom_worker.errors import UngradableError, UnsupportedError
 
 _BLACK = 12
@@ -11,6 +11,17 @@ _DARK_DISC = 28
 _MOST_CLIPPED, _MOST_WHITE = 0.3, 0.04
 """Shares of the disc with red and green at their limit, and blue too. Either looks like cup."""
 _BLURRED, _SHARP = 0.016, 0.16
+_NO_BLUE, _NO_BLUE_LEVEL = 0.06, 5
+"""Where it is bluest: as a share of green, and in grey levels. Some cameras come close."""
+_TINTED = 0.03
+"""Tinted grey pictures have less, even after JPEG. The least colourful true ones have 0.04."""
+_LUMA = np.array([0.299, 0.587, 0.114])
+_DARK_RIM = 0.72
+"""In green, against the retina beside it. The darkest rim in the training photographs has 0.89."""
+_NOT_COLOUR = (
+    "the image is not a colour photograph of the retina: infrared, red-free, autofluorescence and "
+    "angiography images are not measured, however tinted, and a B-scan needs its spacing"
+)
 TOO_DARK = "the photograph is too dark; raise the flash, or wait for the pupil to widen"
 GLARE = "glare hides the optic disc; lower the flash, clean the lens and realign the camera"
 BLURRED = "the optic disc is blurred or hazy; refocus, and check for cataract or a small pupil"
@@ -29,11 +40,39 @@ def check_exposure_and_colour(photograph: Pixels) -> None:
     red, green, blue = lit.mean(axis=0)
     is_grey = np.median(1 - dimmest / brightness_of(lit)) < 0.02
     if is_grey or red < 0.35 * max(green, blue) or green < 0.04 * red:
-        raise UnsupportedError(
-            "the image is not a colour photograph of the retina: infrared, red-free, "
-            "autofluorescence and angiography images are not measured, "
-            "and a B-scan needs its spacing"
+        raise UnsupportedError(_NOT_COLOUR)
+    averaged = resize(photograph[:: step // 2 or 1, :: step // 2 or 1], 64, 64)  # or JPEG adds blue
+    _, greenest, bluest = np.percentile(averaged, 99.7, axis=(0, 1))
+    if bluest <= min(_NO_BLUE * greenest, _NO_BLUE_LEVEL):
+        raise UnsupportedError("a picture with no blue, as from two lasers, is not measured")
+
+
+def check_disc_colour(crop: Pixels, disc: Mask) -> None:
+    """A true colour picture tells vessels from shade, and a disc's rim is paler than the retina."""
+    if _colour_of_its_own(crop) < _TINTED:
+        raise UnsupportedError(_NOT_COLOUR)
+    inward, outward = (
+        cv2.distanceTransform(m.astype(np.uint8), cv2.DIST_L2, 3) for m in (disc, ~disc)
+    )
+    rim = disc & (inward < 0.35 * inward.max())
+    beside = (outward > 0.02 * len(crop)) & (outward < 0.15 * len(crop))
+    if np.median(crop[rim, 1]) < _DARK_RIM * np.median(crop[beside, 1]):
+        raise UngradableError(
+            "something dark, such as blood, covers the disc's rim; have a clinician look at it"
         )
+
+
+def _colour_of_its_own(crop: Pixels) -> float:
+    """How far colours lie from being set by brightness alone: squared, and over the contrast."""
+    colours = resize(crop.astype(np.float32), 20, 20).reshape(-1, 3)
+    colours *= 240 / colours.max()
+    strays = []
+    for band in np.array_split(colours[(colours @ _LUMA).argsort()], 12):
+        centred = band - band.mean(axis=0)
+        luma = centred @ _LUMA
+        strays.append(centred - np.outer(luma, luma @ centred / (luma @ luma + 1)))
+    distance = np.median(np.linalg.norm(np.vstack(strays), axis=1))
+    return float(distance**2 / np.sqrt(colours.var(axis=0).sum()))
 
 
 def vessel_contrast(crop: Pixels, disc: Mask) -> float:
