@@ -87,7 +87,7 @@ def test_square_crops_that_fill_a_sheet_get_no_number(analyzer):
 @pytest.mark.parametrize(
     "tint",
     [
-        pytest.param(lambda grey: grey * (1.3, 0.9, 0.5), id="sepia"),
+        pytest.param(lambda grey: grey * (1.7, 0.9, 0.5), id="orange"),
         pytest.param(lambda grey: grey * (2.2, 0.9, 0.3), id="as red as a retina"),
         pytest.param(lambda grey: 255 * (grey / 200) ** (0.5, 1.2, 2.2), id="a colour map"),
         pytest.param(lambda _: retina() * (0.8, 1.3, 0), id="two lasers"),
@@ -97,6 +97,10 @@ def test_what_is_not_true_colour_is_unsupported(analyzer, tint):
     tinted = tint(retina()[..., 1:2]).clip(0, 255).astype(np.uint8)
     saved = imagecodecs.jpeg8_decode(imagecodecs.jpeg8_encode(tinted, level=85))
     assert analyze(analyzer, saved).status is Status.UNSUPPORTED
+
+
+def test_a_sepia_print_gets_no_number(analyzer):
+    assert not analyze(analyzer, (retina()[..., 1:2] * (1, 0.8, 0.6)).astype(np.uint8)).is_measured
 
 
 def test_real_wide_field_pictures_are_unsupported(analyzer, data):
