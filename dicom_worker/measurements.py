@@ -89,7 +89,7 @@ class Measurement:
 
 
 _P, _B, _V = ScanType
-_CAMERA, _EYE, _LOCATIONS = "a calibrated camera", "the side", "frame locations"
+_CAMERA, _EYE, _LOCATIONS = "a known scale", "the side", "frame locations"
 
 
 def _standard(value: str, meaning: str) -> Concept:
@@ -162,6 +162,9 @@ QUALITY = Measurement(
 FRAMES_LEFT_OUT = Measurement(
     "frames_left_out", "Frames left out", COUNT, 0, local("FRAMES_LEFT", "Frames left out"),
     (_V,), on_page=False)
+BORDERLINE = Measurement(
+    "borderline", "Borderline", YES_OR_NO, 0,
+    local("BORDERLINE", "A second image could well get the other flag"), (_P,), on_page=False)
 _NARROWEST_AT = Measurement(
     "narrowest_rim_clock_hour", "Place of the narrowest rim", CLOCK_HOUR, 0,
     local("RDR_MIN_HOUR", "Clock hour of the narrowest rim"), (_P,), on_page=False)
@@ -186,7 +189,7 @@ CATALOGUE = {each.name: each for each in (
     Measurement(
         "ddls_stage", "DDLS stage", COUNT, 0, local("DDLS", "Disc Damage Likelihood Scale stage"),
         (_P,), needs=_CAMERA),
-    QUALITY,
+    QUALITY, BORDERLINE,
     Measurement(
         "narrowest_rim_ratio", "Narrowest rim", RATIO, 2,
         local("RDR_MIN", "Narrowest rim to disc ratio"), (_P,), then=("at", _NARROWEST_AT)),
@@ -198,9 +201,10 @@ CATALOGUE = {each.name: each for each in (
     Measurement(
         "notch_clock_hour", "Notch at", CLOCK_HOUR, 0,
         local("NOTCH_HOUR", "Clock hour of the notch"), (_P,), needs="a notch"),
+    # It fails in most healthy eyes, so on a page it would only alarm.
     Measurement(
         "isnt_rule_holds", "ISNT rule holds", YES_OR_NO, 0, local("ISNT", "ISNT rule holds"),
-        (_P,), needs=_EYE),
+        (_P,), on_page=False, needs=_EYE),
     Measurement(
         "frames_measured", "Frames measured", COUNT, 0, local("FRAMES_USED", "Frames measured"),
         (_V,), on_page=False),

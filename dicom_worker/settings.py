@@ -136,6 +136,15 @@ class Profile(_Table):
     frame_spacing_um: Positive | None = None
     um_per_pixel: Positive | None = None
     settle_seconds: Seconds | None = None
+    calibration: Path | None = None
+    fundus_cdr_threshold: Ratio | None = None
+    oct_cdr_threshold: Ratio | None = None
+
+    @property
+    def limits(self) -> dict[str, float]:
+        """Its own thresholds, by their names in `Thresholds`."""
+        given = {"fundus_cdr": self.fundus_cdr_threshold, "oct_cdr": self.oct_cdr_threshold}
+        return {name: limit for name, limit in given.items() if limit}
 
     @model_validator(mode="after")
     def _is_specific(self) -> Self:
@@ -239,9 +248,11 @@ def _read_toml(path: Path) -> dict[str, Any]:
     except (OSError, ValueError) as error:
         raise DicomWorkerError(f"cannot read {path} as TOML in UTF-8: {error}") from None
     # The same file must mean the same folders from wherever a command is run.
-    for key, value in values.items():
-        if key.endswith(("_dir", "_file")) and isinstance(value, str):
-            values[key] = path.parent / Path(value).expanduser()
+    profiles = values.get("profile")
+    for table in (values, *(profiles if isinstance(profiles, list) else ())):
+        for key, value in table.items() if isinstance(table, dict) else ():
+            if key.endswith(("_dir", "_file", "calibration")) and isinstance(value, str):
+                table[key] = path.parent / Path(value).expanduser()
     return values
 
 

@@ -14,6 +14,7 @@ from dicom_worker.measurements import CDR_OF, Direction, Measurement, ScanType
 
 if TYPE_CHECKING:
     from dicom_worker.analysis.arrays import Floats, Pixels, Points
+    from dicom_worker.analysis.fundus.calibration import Calibration
 
 Outline = Sequence[Sequence[float]]
 """Ordered [x, y] points in the source image's pixels."""
@@ -62,6 +63,7 @@ class Photograph:
     um_per_pixel: float | None = None
     """From a calibration of the camera. A photograph's own PixelSpacing is only nominal."""
     orientation: Orientation = Orientation()
+    calibration: Calibration | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,6 +124,8 @@ class Result:
     direction: Direction | None = None
     """Of the image's rows on the eye: a B-scan's, or a photograph's that is stored on its side."""
     model_version: str | None = None
+    calibration: str | None = None
+    """Its name, where a camera's calibration redrew the cup. The model version ends with it too."""
 
     @property
     def is_measured(self) -> bool:

@@ -28,7 +28,7 @@ for panel, commands in {
     "Ask": (results.results, status.status, doctor.doctor),
     "Operate": (operate.retry, operate.reprocess, fetch.fetch),
     "Correct": (records.withdraw, records.restore, records.merge, records.erase),
-    "Models": (models.train, models.evaluate),
+    "Models": (models.train, models.evaluate, models.calibrate),
 }.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)

@@ -24,7 +24,15 @@ _ALWAYS = (
     "flag_reasons",
     "outlines",
 )
-_WHERE_KNOWN = ("scan_type", "author", "rim_profile", "frame", "direction", "model_version")
+_WHERE_KNOWN = (
+    "scan_type",
+    "author",
+    "rim_profile",
+    "frame",
+    "direction",
+    "model_version",
+    "calibration",
+)
 
 
 @with_settings(*ANALYSIS)
@@ -45,6 +53,9 @@ def analyze(
     laterality: Annotated[
         Laterality | None, typer.Option(case_sensitive=False, help="For files that do not say.")
     ] = None,
+    calibration: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A camera's, as `calibrate` wrote it.")
+    ] = None,
     explain: Annotated[
         bool, typer.Option("--explain", help="Also write Grad-CAM pictures; needs --out.")
     ] = False,
@@ -59,7 +70,12 @@ def analyze(
     if out:
         out.mkdir(parents=True, exist_ok=True)
     hints = Request(
-        paths=(), kind=kind, laterality=laterality, spacing_um=spacing_um, explain=explain
+        paths=(),
+        kind=kind,
+        laterality=laterality,
+        spacing_um=spacing_um,
+        explain=explain,
+        calibration=calibration,
     )
     batch, has_failed = Batch(settings, keeps_pictures=out is not None), False
     for path, examined in batch.examine(paths, hints):

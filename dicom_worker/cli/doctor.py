@@ -111,7 +111,10 @@ def _broker(settings: Settings) -> str:
 def _weights(settings: Settings) -> str:
     from dicom_worker.analysis.analyzer import Analyzer
 
-    versions = Analyzer(settings.models_dir, "cpu").versions
+    analyzer = Analyzer(settings.models_dir, "cpu")
+    for path in filter(None, (profile.calibration for profile in settings.profile)):
+        analyzer.calibration(path)
+    versions = analyzer.versions
     return ", ".join(f"{kind} {version}" for kind, version in versions.items())
 
 

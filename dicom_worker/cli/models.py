@@ -1,4 +1,4 @@
-"""`train` and `evaluate`."""
+"""`train`, `evaluate` and `calibrate`."""
 
 import json
 import math
@@ -146,4 +146,38 @@ def evaluate(
         print_table(
             ("Figure", "Value", "95% interval"), (figure.cells() for figure in figures), name
         )
-    typer.echo(f"Overlay sheets, worst cases first, are in {out}")
+    typer.echo(f"Overlay sheets, each case, and what each threshold catches are in {out}")
+
+
+@with_settings(*ANALYSIS)
+def calibrate(
+    settings: Settings,
+    data: Annotated[
+        Path, typer.Argument(exists=True, file_okay=False, help="One camera's graded photographs.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A new file, for the calibration.")],
+) -> None:
+    """Fit one camera's cups, interval and threshold to its own clinicians' grades."""
+    from dicom_worker.analysis.analyzer import Analyzer
+    from dicom_worker.training import calibration
+
+    if out.exists():
+        raise DicomWorkerError(f"{out} exists, and may be in use; choose another --out")
+    analyzer = Analyzer(settings.models_dir, settings.device, settings.thresholds)
+    fitted = calibration.calibrate(analyzer, data)
+    fit = fitted.calibration
+    out.write_text(fit.model_dump_json(indent=2) + "\n")
+    print_table(
+        ("", "Before", "After, cross-validated"),
+        (
+            (name, f"{value:.3f}", f"{fitted.after[name]:.3f}")
+            for name, value in fitted.before.items()
+        ),
+        f"{fit.photographs} photographs; {fitted.refused} more were refused",
+    )
+    typer.echo(f"The calibrated CDR is {fit.slope:.2f} x ours {fit.intercept:+.2f}.")
+    if fit.threshold:
+        typer.echo(f"It flags from {fit.threshold}.")
+    else:
+        typer.echo("There are too few diagnoses to choose a threshold, so the usual one applies.")
+    typer.echo(f"Wrote {out}, for a profile's `calibration` or `analyze --calibration`.")

@@ -1,6 +1,6 @@
 """What is asked of analysis: the files of one scan, and what is known beyond them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -23,6 +23,8 @@ class Request:
     spacing_um: tuple[float, float] | None = None
     frame_spacing_um: float | None = None
     um_per_pixel: float | None = None
+    calibration: Path | None = None
+    limits: Mapping[str, float] | None = None
     explain: bool = False
 
     def completed_by(self, profile: Profile | None) -> Self:
@@ -33,6 +35,8 @@ class Request:
             spacing_um=self.spacing_um or profile.spacing_um,
             frame_spacing_um=profile.frame_spacing_um,
             um_per_pixel=profile.um_per_pixel,
+            calibration=self.calibration or profile.calibration,
+            limits=profile.limits,
         )
 
     def refused(self, error: DicomWorkerError, sop_class_uid: str = "") -> Examined:

@@ -56,6 +56,8 @@ class EyeFinding:
         result = self.result
         if result.scan_type is ScanType.B_SCAN:
             yield "One B-scan was measured. A cut off the disc's centre underestimates the CDR."
+        if result.calibration:
+            yield f"The cup is drawn to this camera's calibration, {result.calibration}."
         if result.laterality is None:
             yield "Laterality is unknown: the image does not state one side."
         flagged = [s.result for s in self.scans if s.result.flag is Flag.GLAUCOMA_SUSPECT]

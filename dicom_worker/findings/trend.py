@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from dicom_worker.analysis.records import Result
+from dicom_worker.analysis.records import Kind, Result
 from dicom_worker.measurements import CUP_AREA, DISC_AREA
 
-CDR_NOISE = 0.1
+CDR_NOISE = {Kind.FUNDUS: 0.05, Kind.OCT: 0.1}
+"""For photographs, what 19 in 20 pairs of one eye stay within. For OCT there were no pairs."""
 CUP_AREA_NOISE = 0.12
 """As a share of the disc's area: what 0.1 of CDR amounts to around a CDR of 0.6."""
 
@@ -26,7 +27,7 @@ def changes(now: Result, history: Sequence[Earlier]) -> Iterator[str]:
         parts = [
             f"{words} {before:.2f} to {after:.2f}{unit}, {_verdict(before, after, noise)}"
             for words, before, after, unit, noise in (
-                ("CDR", then.cdr, now.cdr, "", CDR_NOISE),
+                ("CDR", then.cdr, now.cdr, "", CDR_NOISE[now.kind or Kind.OCT]),
                 ("cup area", then.value(CUP_AREA), now.value(CUP_AREA), " mm2", area_noise),
             )
             if before is not None and after is not None

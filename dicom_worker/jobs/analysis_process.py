@@ -37,8 +37,13 @@ class FileFaultError(OutageError):
 class AnalysisProcess:
     """The child is spawned, never forked, and loads the networks once. It starts at once."""
 
-    def __init__(self, settings: Settings, threads: int | None = None) -> None:
+    def __init__(
+        self, settings: Settings, threads: int | None = None, calibration: Path | None = None
+    ) -> None:
         self._settings, self._threads = settings, threads
+        self._calibrations = [
+            *filter(None, (calibration, *(p.calibration for p in settings.profile)))
+        ]
         self._in_use = threading.RLock()
         self._weight_files: list[Path] = []
         self._fault: str | None = None
@@ -107,7 +112,9 @@ class AnalysisProcess:
         context = multiprocessing.get_context("spawn")
         self._pipe, far_end = context.Pipe()
         self._process: BaseProcess = context.Process(
-            target=_serve, args=(far_end, self._settings, self._threads), daemon=True
+            target=_serve,
+            args=(far_end, self._settings, self._threads, self._calibrations),
+            daemon=True,
         )
         self._process.start()
         far_end.close()
@@ -148,7 +155,9 @@ def share_of_cores(settings: Settings) -> tuple[int, int | None]:
     return count, max(cores // count, 1) if count > 1 else None
 
 
-def _serve(pipe: Connection, settings: Settings, threads: int | None) -> None:
+def _serve(
+    pipe: Connection, settings: Settings, threads: int | None, calibrations: list[Path]
+) -> None:
     # Ctrl-C and systemd signal the whole group; the parent decides when the work in hand is over.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
@@ -175,6 +184,8 @@ def _serve(pipe: Connection, settings: Settings, threads: int | None) -> None:
     with suppress(EOFError, ConnectionError):  # the parent has gone
         try:
             analyzer = Analyzer(settings.models_dir, settings.device, settings.thresholds)
+            for path in calibrations:
+                analyzer.calibration(path)
         except DicomWorkerError as error:
             pipe.send(error)
             return

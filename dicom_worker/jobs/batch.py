@@ -30,7 +30,7 @@ class Batch:
 
     def examine(self, paths: Sequence[Path], hints: Request) -> Iterator[tuple[Path, Examined]]:
         """Each file in order, whatever became of it."""
-        with AnalysisProcess(self._settings) as process:
+        with AnalysisProcess(self._settings, calibration=hints.calibration) as process:
             files = [(file, _header_or_error(file)) for path in paths for file in _files_in(path)]
             headers = {file: header for file, header in files if isinstance(header, Header)}
             places = sort_files(headers, process)

@@ -1,6 +1,7 @@
 """Files in, a result and its pictures out. Runs in the analysis process."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from dicom_worker.analysis.analyzer import Analyzer
 from dicom_worker.analysis.fundus.grad_cam import grad_cam
@@ -19,7 +20,10 @@ def examine(analyzer: Analyzer, request: Request) -> Examined:
         reading = read_scan(request)
     except DicomWorkerError as error:
         return request.refused(error)
-    result = analyzer.analyze(reading.scan)
+    scan = reading.scan
+    if request.calibration and isinstance(scan, Photograph):
+        scan = replace(scan, calibration=analyzer.calibration(request.calibration))
+    result = analyzer.analyze(scan, request.limits)
     views = []
     with suppress(DicomWorkerError):  # the frame that would be shown may be the damaged one
         views = views_of(reading.scan, result)

@@ -26,6 +26,7 @@ from dicom_worker.training.datasets import Row, Split, read_rows
 from dicom_worker.training.figures import Case, Figure, figures_of
 from dicom_worker.training.photographs import LabelledPhotograph
 from dicom_worker.training.scores import b_scan_scores, expert_masks, photograph_scores
+from dicom_worker.training.thresholds import write_thresholds
 
 _EXPERT = (255, 255, 255)
 _TILE_HEIGHT, _SHEET_WIDTH, _SHEET_ROWS = 300, 1800, 4
@@ -66,6 +67,7 @@ def evaluate_sets(
     out.mkdir(parents=True, exist_ok=True)
     for name, cases in sets.items():
         _write(sorted(cases, key=lambda case: -case.badness), out, name.replace("/", "-"))
+        write_thresholds(cases, out, name.replace("/", "-"))
     return {name: list(figures_of(cases)) for name, cases in sets.items()}
 
 
@@ -168,6 +170,8 @@ def _write(cases: list[Case], out: Path, name: str) -> None:
                 "image": c.row.text("image"),
                 "status": c.result.status,
                 "reason": c.result.reason,
+                "glaucoma": c.row.glaucoma,
+                "flag": c.result.flag,
                 **c.result.measurements,
                 **c.scores,
             }

@@ -13,7 +13,7 @@ from dicom_worker.measurements import VERTICAL_CDR
 from dicom_worker.training.datasets import Row
 
 _RESAMPLES = 1000
-_THRESHOLDS = np.arange(30, 91, 5) / 100
+THRESHOLDS = tuple(n / 100 for n in range(30, 91, 5))
 _WANTED_SENSITIVITY = 0.9
 
 
@@ -65,27 +65,32 @@ def figures_of(cases: Sequence[Case]) -> Iterator[Figure]:
     flags = [c.result.flag is Flag.GLAUCOMA_SUSPECT if c.result.flag else None for c in judged]
     yield from _flag_figures("flag", judged, flags)
     if len(folds := sorted({case.fold for case in judged})) > 1:
-        chosen = {n: _best_threshold([c for c in judged if c.fold != n]) for n in folds}
+        chosen = {
+            n: best_threshold([(c.row.glaucoma, c.flagging_cdr) for c in judged if c.fold != n])
+            for n in folds
+        }
         yield from (Figure(f"threshold_for_fold_{n}", chosen[n]) for n in folds)
-        flags = [_is_flagged(case, chosen[case.fold]) for case in judged]
+        flags = [is_flagged(case, chosen[case.fold]) for case in judged]
         yield from _flag_figures("in_fold_flag", judged, flags)
 
 
-def _is_flagged(case: Case, threshold: float) -> bool | None:
-    return (
-        None if np.isnan(case.flagging_cdr) else reaches(VERTICAL_CDR, case.flagging_cdr, threshold)
-    )
+def is_flagged(case: Case, threshold: float) -> bool | None:
+    return _reaches(case.flagging_cdr, threshold)
 
 
-def _best_threshold(cases: Sequence[Case]) -> float:
-    """The most accurate of those that are sensitive enough; the lowest, of equals."""
+def _reaches(cdr: float, threshold: float) -> bool | None:
+    return None if np.isnan(cdr) else reaches(VERTICAL_CDR, cdr, threshold)
+
+
+def best_threshold(ratios: Sequence[tuple[bool | None, float]]) -> float:
+    """From diagnoses and CDRs: the lowest of the most accurate that are sensitive enough."""
 
     def merit(threshold: float) -> tuple[float, int]:
-        right = [case for case in cases if _is_flagged(case, threshold) is case.row.glaucoma]
-        caught, ill = (sum(bool(c.row.glaucoma) for c in group) for group in (right, cases))
-        return min(caught, _WANTED_SENSITIVITY * ill), len(right)
+        right = [ill for ill, cdr in ratios if _reaches(cdr, threshold) is ill]
+        wanted = _WANTED_SENSITIVITY * sum(bool(ill) for ill, _ in ratios)
+        return min(sum(map(bool, right)), wanted), len(right)
 
-    return max(map(float, _THRESHOLDS), key=merit)
+    return max(THRESHOLDS, key=merit)
 
 
 def _flag_figures(

@@ -11,13 +11,13 @@ from dicom_worker.analysis.fundus.locator import DiscLocator
 from dicom_worker.analysis.fundus.pipeline import FundusPipeline
 from dicom_worker.analysis.records import Kind
 from dicom_worker.errors import DicomWorkerError
-from dicom_worker.training.calibration import calibrate
 from dicom_worker.training.crops import Crops
 from dicom_worker.training.datasets import Row, Split
 from dicom_worker.training.locator import train_locator
 from dicom_worker.training.loop import Run, fit, starting_network
 from dicom_worker.training.losses import outline_loss
 from dicom_worker.training.model_labels import with_model_labels
+from dicom_worker.training.output_constants import set_output_constants
 from dicom_worker.training.teacher import Committee, Teacher
 
 _ITSELF = "self"
@@ -36,7 +36,7 @@ def train_fundus(run: Run, teacher: str | None = None) -> None:
     feds_net = starting_network(FedsNet, run)
     feds_net.provenance |= {"teacher": teacher} if teacher else {}
     fit_segmenter(feds_net, run, rows)
-    calibrate(feds_net, locator, run.rows(Kind.FUNDUS, Split.VALIDATION))
+    set_output_constants(feds_net, locator, run.rows(Kind.FUNDUS, Split.VALIDATION))
     feds_net.save(run.out)
 
 

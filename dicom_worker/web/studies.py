@@ -9,7 +9,9 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import Field
 
+from dicom_worker.analysis.records import Kind
 from dicom_worker.findings.study import Headline
+from dicom_worker.findings.trend import CDR_NOISE
 from dicom_worker.findings.wording import EYE_NAMES, KIND_NAMES
 from dicom_worker.store import worklist
 from dicom_worker.store.findings import findings_of
@@ -104,11 +106,12 @@ class Plot:
     """For each eye: how far along the time axis, the CDR, and the date."""
     first: str
     last: str
+    noise: float
 
 
 def _plots(listed: Sequence[worklist.Listed]) -> Iterator[Plot]:
     """One for each way of measuring: results of two devices or two models are never joined."""
-    series: dict[str, list[tuple[str, str, float]]] = {}
+    series: dict[tuple[str, Kind], list[tuple[str, str, float]]] = {}
     for each in reversed(listed):
         for row in each.results:
             if each.study.study_date and row.cdr is not None and row.laterality:
@@ -116,13 +119,15 @@ def _plots(listed: Sequence[worklist.Listed]) -> Iterator[Plot]:
                 title = (
                     f"{KIND_NAMES[row.kind]}{pattern} on {row.device}, model {row.model_version}"
                 )
-                series.setdefault(title, []).append(
+                series.setdefault((title, Kind(row.kind)), []).append(
                     (each.study.study_date, EYE_NAMES[row.laterality], row.cdr)
                 )
-    for title, points in sorted(series.items()):
+    for (title, kind), points in sorted(series.items()):
         first, last = (date.fromisoformat(points[n][0]) for n in (0, -1))
         lines: dict[str, list[tuple[float, float, str]]] = {}
         for day, eye, cdr in points:
             along = (date.fromisoformat(day) - first) / (last - first) if last > first else 0.5
             lines.setdefault(eye, []).append((along, cdr, day))
-        yield Plot(title=title, lines=lines, first=str(first), last=str(last))
+        yield Plot(
+            title=title, lines=lines, first=str(first), last=str(last), noise=CDR_NOISE[kind]
+        )

@@ -1,3 +1,5 @@
+import pytest
+
 from dicom_worker import measurements
 from dicom_worker.analysis import flags
 from dicom_worker.analysis.flags import Rule, Thresholds, flagged
@@ -13,9 +15,20 @@ def verdict(result, **thresholds):
 def test_a_ratio_is_judged_as_it_is_shown():
     assert verdict(photograph_result("R", 0.648), fundus_cdr=0.65) == (
         Flag.GLAUCOMA_SUSPECT,
-        "vertical CDR 0.65 is at least 0.65",
+        "vertical CDR 0.65 is at least 0.65 "
+        "(borderline: a second image could well fall on the other side)",
     )
     assert verdict(photograph_result("R", 0.644), fundus_cdr=0.65)[0] is Flag.NOT_FLAGGED
+
+
+@pytest.mark.parametrize(
+    ("cdr", "is_near"), [(0.56, False), (0.57, True), (0.62, True), (0.63, False)]
+)
+def test_a_photograph_near_the_threshold_is_borderline(cdr, is_near):
+    result = photograph_result("R", cdr)
+    assert (result.measurements["borderline"], "borderline" in result.flag_reasons[0]) == (
+        is_near,
+    ) * 2
 
 
 def test_the_oct_papers_rule_is_one_setting_away():

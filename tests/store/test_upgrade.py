@@ -98,7 +98,7 @@ def test_it_opens_whole_and_goes_on_where_it_stopped(released, database_url, ana
     assert all(
         now.items() >= then.items() for now, then in zip(rows, json.loads(listed), strict=True)
     )
-    assert {row["scan_type"] for row in rows if row["cdr"]} == {"photograph", "b_scan"}
+    assert {row["scan_type"] for row in rows if row["cdr"]} == {"photograph", "b_scan", "volume"}
     engine.dispose()
     with Bench(tmp_path, analyzer, database_url) as bench:
         bench.work()

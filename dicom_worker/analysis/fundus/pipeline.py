@@ -116,12 +116,14 @@ class FundusPipeline(Generic[_S]):
                 "the edge of the cup cannot be made out; take the photograph again, "
                 "or have a clinician look at the disc"
             )
+        below = above = doubt * self.feds_net.spec.interval_scale
+        if calibration := photograph.calibration:
+            cup, below, above = calibration.cup(disc, cup), calibration.below, calibration.above
         measurements, profile = measure_outlines(
             disc, cup, photograph.laterality, photograph.um_per_pixel
         )
-        reach = doubt * self.feds_net.spec.interval_scale
-        measurements["vertical_cdr_low"] = max(measurements["vertical_cdr"] - reach, 0)
-        measurements["vertical_cdr_high"] = min(measurements["vertical_cdr"] + reach, 1)
+        measurements["vertical_cdr_low"] = max(measurements["vertical_cdr"] - below, 0)
+        measurements["vertical_cdr_high"] = min(measurements["vertical_cdr"] + above, 1)
         measurements["quality_score"] = score
         return Result(
             kind=Kind.FUNDUS,
