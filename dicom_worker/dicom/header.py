@@ -90,7 +90,8 @@ def kind_of(dataset: Dataset) -> Kind | None:
     if sop_class in _PHOTOGRAPHS:
         return Kind.FUNDUS
     if sop_class == uid.OphthalmicTomographyImageStorage:
-        return Kind.OCT
+        is_localiser = text_of(dataset, "Modality") == "OP" and frame_count(dataset) == 1
+        return Kind.FUNDUS if is_localiser else Kind.OCT
     if sop_class in AMBIGUOUS_CLASSES:
         spacing = numbers_of(dataset, "PixelSpacing")
         has_oblong_pixels = len(spacing) == 2 and 0 < spacing[0] < 0.9 * spacing[1]

@@ -22,6 +22,7 @@ NO_SPACING = (
 _CIRCLE_PATTERNS = ("128284", "128285")
 _RADIAL_PATTERNS = ("128282", "128283", "128287")
 _SLANT_DEGREES = 10
+_AGREEMENT = 0.1
 _COARSEST_MM = 0.5
 """Converters write 1 where they know no spacing."""
 
@@ -119,12 +120,11 @@ def oct_scan(
     volume = Volume(frame=b_scan, frame_count=len(frames), lines_um=None, laterality=laterality)
     located = [ends for frame in frames if (ends := frame.on_localiser) is not None]
     if len(located) == len(frames) and (np.ptp(located, axis=0).any() or len(frames) <= 3):
-        lengths = np.hypot(*np.diff(located, axis=1)[:, 0].T)
-        scale = float(np.median(widths / lengths))
+        scale = _localiser_spacing_um(frames, np.array(located), widths, frame_spacing_um)
         return replace(
             volume,
             lines_um=np.array(located) * scale,
-            um_per_outline_pixel=(scale, scale),
+            um_per_outline_pixel=(float(scale[0]), float(scale[1])),
             located=True,
         )
     if _pattern(frames[0].dataset) in _RADIAL_PATTERNS:
@@ -144,6 +144,36 @@ def oct_scan(
     if len(orientation) == 6 and abs(orientation[2]) > 0.9:  # its rows run from head to foot
         lines, scale_xy = lines[..., ::-1], scale_xy[::-1]
     return replace(volume, lines_um=lines, um_per_outline_pixel=scale_xy)
+
+
+def _localiser_spacing_um(
+    frames: list[StoredFrame], lines: Floats, widths_um: Floats, supplied_step: float | None
+) -> Floats:
+    """Across and down. Its pixels may be oblong, and the localiser itself may never arrive."""
+    runs = np.abs(lines[:, 1] - lines[:, 0])
+    lengths = np.hypot(*runs.T)
+    spacing = np.full(2, np.median(widths_um / lengths))
+    shares = (runs / lengths[:, None]) ** 2
+    if np.ptp(shares[:, 0]) > 0.5:  # lines that run both ways give both spacings
+        squares = np.linalg.lstsq(shares, (widths_um / lengths) ** 2)[0]
+        return np.sqrt(squares) if squares.min() > 0 else spacing
+    across = int(shares.mean(axis=0).argmin())
+    places = lines[:, :, across].mean(axis=1)
+    offsets = _raster_offsets_um(frames, None)
+    if offsets is None or shares[:, across].max() > 0.01 or np.ptp(places) < 1 or len(frames) <= 3:
+        return spacing
+    stated = np.ptp(offsets) / np.ptp(places)
+    if abs(stated / spacing[across] - 1) < _AGREEMENT:
+        return spacing
+    pixels_apart = np.median(np.diff(np.sort(places)))
+    if not supplied_step and abs(pixels_apart - 1) > _AGREEMENT:  # 1 is the cube's own en face view
+        raise UngradableError(
+            f"the frames are stated to be {stated * pixels_apart:.0f} um apart, but lie "
+            f"{spacing[across] * pixels_apart:.0f} um apart if the localiser's pixels are square; "
+            "set the device's profile to give the true distance"
+        )
+    spacing[across] = supplied_step / pixels_apart if supplied_step else stated
+    return spacing
 
 
 def _raster_offsets_um(frames: list[StoredFrame], supplied_step: float | None) -> Floats | None:

@@ -188,6 +188,12 @@ def test_spacing_is_never_guessed_but_a_profile_may_supply_it(result_of, stated)
     assert cdr(result_of(dataset, profile=profile)) == cdr(result_of(samples.b_scan(STUDY)))
 
 
+def test_a_localiser_in_the_tomography_class_is_not_called_a_blink(result_of):
+    grey = samples.photograph(STUDY).pixel_array[..., 1]
+    localiser = tomography_object([grey], (3.9, 11.4), "R", Modality="OP", **STUDY)
+    assert result_of(localiser).status is Status.UNSUPPORTED
+
+
 def test_a_photographs_own_spacing_gives_no_areas_but_a_calibration_does(result_of):
     dataset = samples.photograph(STUDY, PixelSpacing=[0.014, 0.014])
     assert "disc_area_mm2" not in result_of(dataset).measurements
