@@ -1,3 +1,4 @@
+import csv
 from dataclasses import replace
 
 import cv2
@@ -83,6 +84,53 @@ def test_the_display_style_changes_nothing(analyzer, restyle):
     )
 
 
+@pytest.mark.parametrize("polarity", [0, 255], ids=["bright on dark", "dark on light"])
+@pytest.mark.parametrize(
+    "corners",
+    [
+        pytest.param([(0, 0), (1, 0), (1, 0.04), (0, 0.04)], id="top"),
+        pytest.param([(0, 1), (1, 1), (1, 0.9), (0, 0.9)], id="bottom"),
+        pytest.param([(0, 0), (0.05, 0), (0.05, 1), (0, 1)], id="side"),
+        pytest.param([(0, 0), (1, 0), (0, 0.1)], id="wedge"),
+    ],
+)
+def test_a_viewers_fill_changes_nothing(analyzer, corners, polarity):
+    scan = as_scan(Phantom())
+    outline = (np.array(corners) * scan.pixels.shape[::-1]).astype(np.int32)
+    filled = cv2.fillPoly(scan.pixels.copy(), [outline], 255) ^ polarity
+    found = analyzer.analyze(replace(scan, pixels=filled)).measurements
+    assert found["cdr"] == pytest.approx(true_cdr(Phantom()), abs=0.03)
+
+
+@pytest.mark.parametrize(
+    "phantom",
+    [
+        pytest.param(Phantom(disc_um=0, cup_depth_um=170), id="fovea"),
+        pytest.param(Phantom(lateral_um=15.6, line_middle_um=(4400, 500)), id="grazes the disc"),
+    ],
+)
+def test_a_macular_line_is_unsupported_so_that_nobody_is_asked_to_retake_it(analyzer, phantom):
+    result = analyzer.analyze(as_scan(phantom))
+    assert (result.status, "macula" in result.reason) == (Status.UNSUPPORTED, True)
+
+
+@pytest.mark.slow
+def test_no_real_macular_line_gets_a_number(analyzer, data):
+    folder = data / "oct/macular_lines"
+    statuses = [
+        analyzer.analyze(
+            BScan(
+                pixels=read_image(folder / row["image"]),
+                axial_um=float(row["axial_um"]),
+                lateral_um=float(row["lateral_um"]),
+            )
+        ).status
+        for row in csv.DictReader((folder / "index.csv").read_text().splitlines())
+    ]
+    assert Status.MEASURED not in statuses
+    assert statuses.count(Status.UNSUPPORTED) > 0.9 * len(statuses)
+
+
 def test_outlines_are_dense_and_the_rpe_jumps_its_gap(analyzer):
     outlines = {
         name: np.array(points)
@@ -121,7 +169,7 @@ def noise():
     ("scan", "reason"),
     [
         pytest.param(
-            as_scan(Phantom(disc_um=0, cup_depth_um=170)), "does not pass through", id="fovea"
+            as_scan(Phantom(disc_um=0, cup_depth_um=0)), "does not pass through", id="missed"
         ),
         pytest.param(
             as_scan(Phantom(disc_um=0, cup_depth_um=80, fluid_um=250)),

@@ -10,7 +10,7 @@ from dicom_worker.analysis import geometry
 from dicom_worker.analysis.image_files import read_image
 from dicom_worker.analysis.records import BScan, Status, Volume
 from dicom_worker.errors import UnreadableError
-from tests.support.volumes import EYE, as_volume, cube, radial, truth
+from tests.support.volumes import EYE, as_volume, cube, lines_um, radial, truth
 
 CIRRUS = replace(EYE, rows=1024, columns=200, axial_um=1.96, lateral_um=30)
 TOPCON = replace(
@@ -94,9 +94,14 @@ def test_bad_frames_are_left_out_and_counted(analyzer):
         pytest.param(as_volume(cube(CIRRUS)[:50]), "cut by the edge", id="half has arrived"),
         pytest.param(as_volume(cube(CIRRUS)[40:43]), "too few", id="three slices"),
         pytest.param(
-            as_volume(cube(replace(CIRRUS, disc_um=0, cup_depth_um=130))),
+            as_volume(cube(replace(CIRRUS, disc_um=0, cup_depth_um=0))),
             "does not pass through",
-            id="macula",
+            id="missed",
+        ),
+        pytest.param(
+            replace(as_volume(cube(CIRRUS)), lines_um=lines_um(cube(CIRRUS)) * [1, 0.4]),
+            "check the spacing",
+            id="false slice thickness",
         ),
         pytest.param(
             replace(as_volume(cube(CIRRUS)), lines_um=None), "neither locations", id="unplaced"
@@ -108,6 +113,11 @@ def test_no_number_without_a_whole_disc(analyzer, volume, reason):
     result = analyzer.analyze(volume)
     assert (result.status, result.measurements) == (Status.UNGRADABLE, {})
     assert reason in result.reason
+
+
+def test_a_macular_cube_is_unsupported(analyzer):
+    result = analyzer.analyze(as_volume(cube(replace(CIRRUS, disc_um=0, cup_depth_um=130))))
+    assert (result.status, "macula" in result.reason) == (Status.UNSUPPORTED, True)
 
 
 def test_a_flat_disc_has_ratios_of_zero(analyzer):

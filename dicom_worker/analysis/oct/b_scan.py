@@ -6,6 +6,7 @@ from enum import Enum
 import numpy as np
 
 from dicom_worker.analysis.geometry import evenly_spaced
+from dicom_worker.analysis.oct.aim import refuse_macular
 from dicom_worker.analysis.oct.measure import Section
 from dicom_worker.analysis.oct.tracing import Layers, trace_layers
 from dicom_worker.analysis.oct.vgg import Vgg16
@@ -52,6 +53,10 @@ class TracedScan:
     def shows_retina(self) -> bool:
         return self.layers.retina_clarity >= _CLEAR_RETINA and len(self.layers.ilm) > 1
 
+    def check_aim(self) -> None:
+        if self.shows_retina:
+            refuse_macular(self.scan, self.layers, self.layers.disc_certainty >= _CERTAIN_DISC)
+
     def section(self) -> Section:
         """The cut through the disc, if the scan holds one that can be trusted."""
         layers, scan = self.layers, self.scan
@@ -93,6 +98,7 @@ def trace_scans(network: Vgg16, scans: list[BScan]) -> list[TracedScan]:
 
 
 def measure_b_scan(traced: TracedScan) -> Result:
+    traced.check_aim()
     section = traced.section()
     check_disc(section)
     return Result(

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from dicom_worker.analysis.arrays import Floats, Points
+from dicom_worker.analysis.geometry import clock_directions
 
 _USUAL_ERROR_UM = 40
 
@@ -37,6 +38,12 @@ class Ellipse:
     @property
     def centre(self) -> Points:
         return np.array([self.x, self.y])
+
+    @property
+    def elongation(self) -> float:
+        """The long axis over the short one."""
+        radii = self._radius_along(clock_directions(72))
+        return float(radii.max() / radii.min())
 
     def outside_by(self, points: Points) -> Floats:
         """Distance beyond the margin along the ray from the centre; negative inside."""

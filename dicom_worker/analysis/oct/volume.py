@@ -1,5 +1,6 @@
 """Measures a cube or a radial set, if its frames suffice to outline the disc."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +22,7 @@ from dicom_worker.analysis.oct.measure import Section
 from dicom_worker.analysis.oct.surface import Cut, measure_surface
 from dicom_worker.analysis.oct.vgg import Vgg16
 from dicom_worker.analysis.records import Result, Volume
-from dicom_worker.errors import UngradableError
+from dicom_worker.errors import UngradableError, UnreadableError
 
 _PARALLEL_DEGREES = 3
 _WIDEST_GAP_UM, _WIDEST_GAP_DEGREES = 400, 46
@@ -29,9 +30,23 @@ _FEWEST_CUTS = 4
 _MOST_UNPLACED_FRAMES = 3
 _OFF_THE_MARGIN_UM = 150
 _MOST_MISSING = 0.35
+_MOST_ELONGATION = 1.7
 
 
 def measure_volume(network: Vgg16, volume: Volume) -> Result:
+    try:
+        return _measure(network, volume)
+    except FlawedError as error:
+        if error.flaw in (Flaw.NO_DISC, Flaw.CUT_DISC):
+            with suppress(UnreadableError):
+                (middle,) = trace_frames(network, volume, [volume.frame_count // 2])
+                assert middle.traced
+                if not middle.section:  # else it is a wide scan, which was meant to hold the disc
+                    middle.traced.check_aim()
+        raise
+
+
+def _measure(network: Vgg16, volume: Volume) -> Result:
     lines = volume.lines_um
     everything = range(volume.frame_count)
     if lines is None:
@@ -83,6 +98,11 @@ def _measure_cuts(
     crossing = [frame for frame in frames if _passes_well_inside(lines[frame.number], disc)]
     left_out = [frame for frame in crossing if frame.number not in fitting]
     _check_coverage(disc, lines, offsets, good, crossing, left_out)
+    if disc.elongation > _MOST_ELONGATION:
+        raise UngradableError(
+            f"the disc comes out {disc.elongation:.1f} times as long one way as the other, which "
+            "no disc is; check the spacing, above all the distance between frames"
+        )
 
     key_frame, section = widest_whole(network, volume, good)
     b_scan.check_disc(section)
