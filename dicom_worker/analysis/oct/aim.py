@@ -4,6 +4,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from dicom_worker.analysis.arrays import Floats
+from dicom_worker.analysis.oct.graph_search import rows_at
 from dicom_worker.analysis.oct.tracing import Layers
 from dicom_worker.analysis.records import BScan
 from dicom_worker.errors import UnsupportedError
@@ -34,11 +35,8 @@ def _thickness_around(middle_um: float, scan: BScan, layers: Layers) -> Floats:
     ) / scan.lateral_um
     for rpe in layers.rpe:
         if max(rpe[0, 0], layers.ilm[0, 0]) <= x[0] and x[-1] <= min(rpe[-1, 0], layers.ilm[-1, 0]):
-            low, high = (
-                np.interp(x, np.maximum.accumulate(line[:, 0]), line[:, 1])
-                for line in (rpe, layers.ilm)
-            )
-            return np.asarray(uniform_filter1d(low - high, _SMOOTH_STEPS))
+            thickness = rows_at(rpe, x) - rows_at(layers.ilm, x)
+            return np.asarray(uniform_filter1d(thickness, _SMOOTH_STEPS))
     return np.empty(0)
 
 

@@ -51,3 +51,8 @@ def _smooth(path: Points, sigma: float) -> Points:
     padded = np.pad(path, ((4, 4), (0, 0)), "reflect", reflect_type="odd")
     smoothed: Points = ndimage.gaussian_filter1d(padded, sigma, axis=0)[4:-4]
     return smoothed
+
+
+def rows_at(path: Points, x: Floats) -> Floats:
+    """A path may double back on a steep wall, and interpolation needs it to run one way."""
+    return np.interp(x, np.maximum.accumulate(path[:, 0]), path[:, 1])

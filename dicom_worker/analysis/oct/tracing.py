@@ -13,7 +13,7 @@ from scipy.special import expit, softmax
 
 from dicom_worker.analysis.arrays import Floats, Mask, Points, rescale_points
 from dicom_worker.analysis.oct.evidence import Evidence, classify
-from dicom_worker.analysis.oct.graph_search import along, onto_crest, shortest_path
+from dicom_worker.analysis.oct.graph_search import along, onto_crest, rows_at, shortest_path
 from dicom_worker.analysis.oct.grid import to_grid
 from dicom_worker.analysis.oct.vgg import Vgg16
 from dicom_worker.analysis.records import BScan
@@ -160,7 +160,7 @@ def _trace_rpe(evidence: Evidence, from_x: float, to_x: float) -> Points:
     path = shortest_path(np.sqrt(probability.clip(0)), np.ones(probability.shape, bool))
     path = onto_crest(path, probability) + np.array([start, top])
     x = np.concatenate([[from_x], np.arange(start + 1, stop - 1), [to_x]])
-    return np.column_stack([x, np.interp(x, np.maximum.accumulate(path[:, 0]), path[:, 1])])
+    return np.column_stack([x, rows_at(path, x)])
 
 
 def _bent_to_its_end(rpe: Points, end_depth: Floats) -> Points:
