@@ -21,7 +21,6 @@ def silence_dicom_libraries() -> None:
     for name in (
         "pydicom",
         "pynetdicom",
-        "highdicom",
         "openjpeg",
         "pylibjpeg",
         "dicomweb_client",
@@ -29,7 +28,7 @@ def silence_dicom_libraries() -> None:
         "hl7",
     ):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
-    warnings.filterwarnings("ignore", module=r"(pydicom|pynetdicom|highdicom|PIL)\b")
+    warnings.filterwarnings("ignore", module=r"(pydicom|pynetdicom|PIL)\b")
 
 
 def configure_logging() -> None:

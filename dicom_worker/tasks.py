@@ -6,6 +6,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,7 @@ from dicom_worker.jobs.broker import TASK_NAMES, celery_configuration
 from dicom_worker.jobs.compare import compare as compare_rival
 from dicom_worker.jobs.compose import compose as compose_report
 from dicom_worker.jobs.context import Context
+from dicom_worker.jobs.deliver import Courier
 from dicom_worker.jobs.deliver import deliver as deliver_object
 from dicom_worker.peers import Destination
 from dicom_worker.settings import CONFIG_VARIABLE, load_settings
@@ -65,7 +67,12 @@ def compose(task: Task, study_id: int) -> str:
 
 @_task(Delivery)
 def deliver(task: Task, delivery_id: int) -> str:
-    return _attempt(task, Delivery, delivery_id, deliver_object, task.app.station.destination)
+    station = task.app.station
+    with closing(Courier(station.context, station.destination)) as courier:
+        outcome = _attempt(task, Delivery, delivery_id, deliver_object, courier)
+        for other in courier.also_due():
+            _attempt(task, Delivery, other, deliver_object, courier)
+    return outcome
 
 
 def _attempt(

@@ -22,7 +22,6 @@ from dicom_worker.jobs.deliver import take_up_destinations
 from dicom_worker.jobs.housekeeping import Heartbeat, repeat, seconds_between_tidying, tidy
 from dicom_worker.jobs.sweeper import SWEEP_SECONDS, Sweeper
 from dicom_worker.network.sender import hang_up
-from dicom_worker.reports.module_tables import load_compactly
 from dicom_worker.settings import Queue
 from dicom_worker.tasks import Station
 
@@ -47,7 +46,6 @@ class Workers:
         if not processes:
             _return_large_blocks()
         if Queue.COMPOSE in queues:
-            load_compactly()
             self._stations += [(Queue.COMPOSE, station())] * composers
         for process in processes:  # it raises here if the weights or the GPU are missing
             process.wait_until_ready()

@@ -135,7 +135,7 @@ def _device(settings: Settings) -> str:
 def _destination(destination: Destination, settings: Settings) -> str:
     from dicom_worker.network import dicomweb, folder, mllp
     from dicom_worker.network.sender import check_accepts
-    from dicom_worker.reports.outputs import SOP_CLASSES
+    from dicom_worker.reports.derived import SOP_CLASSES
 
     match destination.transport:
         case Transport.FOLDER:

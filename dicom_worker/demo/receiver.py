@@ -18,6 +18,7 @@ _SOP_CLASSES = (
     uid.EncapsulatedPDFStorage,
     uid.SegmentationStorage,
 )
+_SYNTAXES = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian, uid.JPEGBaseline8Bit]
 
 
 class Receiver:
@@ -27,7 +28,7 @@ class Receiver:
         self._ae = AE("RECEIVER")
         self._ae.maximum_pdu_size = 2**20
         for sop_class in _SOP_CLASSES:
-            self._ae.add_supported_context(sop_class)
+            self._ae.add_supported_context(sop_class, _SYNTAXES)
         server = self._ae.start_server(
             ("127.0.0.1", port), block=False, evt_handlers=[(evt.EVT_C_STORE, self._handle)]
         )

@@ -3,16 +3,17 @@
 import logging
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from dicom_worker.jobs.context import Context
-from dicom_worker.network import folder, mllp, sender
+from dicom_worker.network import folder, mllp
 from dicom_worker.network.errors import RefusedError, UnansweredError, UnreachableError
+from dicom_worker.network.sender import Sender
 from dicom_worker.peers import Destination, Transport
+from dicom_worker.reports.derived import SOP_CLASSES, WRITTEN_AS
 from dicom_worker.reports.hl7_message import addressed
-from dicom_worker.settings import Settings
 from dicom_worker.store import outbox
 from dicom_worker.store.counters import count
 from dicom_worker.store.leases import Lease
@@ -21,8 +22,45 @@ from dicom_worker.store.tables import Delivery, now
 log = logging.getLogger(__name__)
 
 
-def deliver(context: Context, destination: Destination, lease: Lease) -> None:
-    database = context.database
+class Courier:
+    """Hands objects to one destination: over one association, where that speaks DICOM."""
+
+    def __init__(self, context: Context, destination: Destination) -> None:
+        self._context, self.destination = context, destination
+        classes = (SOP_CLASSES[form] for form in destination.objects)
+        expected = [(sop_class, WRITTEN_AS[sop_class]) for sop_class in classes]
+        self._sender = Sender(context.settings, destination, expected)
+
+    def close(self) -> None:
+        self._sender.close()
+
+    def also_due(self) -> Sequence[int]:
+        """The deliveries that could share the association, if one is open."""
+        if not self._sender.is_connected:
+            return []
+        with self._context.database.read() as session:
+            return outbox.due_to(session, self.destination.address)
+
+    def hand_over(self, path: Path, is_still_ours: Callable[[], None]) -> None:
+        settings, destination = self._context.settings, self.destination
+        if destination.transport is Transport.DICOM:
+            self._sender.send(path, is_still_ours)
+            return
+        is_still_ours()
+        if destination.transport is Transport.FOLDER:
+            folder.write(destination, path)
+        elif destination.transport is Transport.MLLP:
+            mllp.send(
+                settings, destination, *addressed(path.read_bytes(), destination, settings.ae_title)
+            )
+        else:
+            from dicom_worker.network import dicomweb  # its libraries cost a worker 10 MB
+
+            dicomweb.store(destination, path)
+
+
+def deliver(context: Context, courier: Courier, lease: Lease) -> None:
+    database, destination = context.database, courier.destination
     with database.read() as session:
         delivery = session.get_one(Delivery, lease.id)
         form, content, report = (
@@ -39,7 +77,7 @@ def deliver(context: Context, destination: Destination, lease: Lease) -> None:
     assert content
     try:
         with _as_file(content, context.files.spool) as path:
-            _hand_over(context.settings, destination, path, lease.check)
+            courier.hand_over(path, lease.check)
     except (UnreachableError, RefusedError) as error:
         log.warning("study %d, attempt %d: %s", report.study_id, lease.attempt, error)
         was_refused = isinstance(error, RefusedError | UnansweredError)
@@ -53,25 +91,6 @@ def deliver(context: Context, destination: Destination, lease: Lease) -> None:
         count(session, "stage delivery", amount=(now() - report.created_at).total_seconds())
     log.info("study %d: %s delivered to %s", report.study_id, form, destination.address)
     context.waker.wake_due(released)
-
-
-def _hand_over(
-    settings: Settings, destination: Destination, path: Path, is_still_ours: Callable[[], None]
-) -> None:
-    if destination.transport is Transport.DICOM:
-        sender.send(settings, destination, [path], before_each=is_still_ours)
-        return
-    is_still_ours()
-    if destination.transport is Transport.FOLDER:
-        folder.write(destination, path)
-    elif destination.transport is Transport.MLLP:
-        mllp.send(
-            settings, destination, *addressed(path.read_bytes(), destination, settings.ae_title)
-        )
-    else:
-        from dicom_worker.network import dicomweb  # its libraries cost a worker 10 MB
-
-        dicomweb.store(destination, path)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import Any
 
 import requests
 from dicomweb_client import DICOMwebClient
-from pydicom import Dataset, dcmread
+from pydicom import Dataset
 from pydicom.tag import Tag
 
 from dicom_worker.network.archive import Series, find_series
@@ -19,6 +19,7 @@ from dicom_worker.network.sender import (
     ANSWER_SECONDS,
     CONNECT_SECONDS,
     RETRIEVE_SECONDS,
+    uncompressed,
 )
 from dicom_worker.network.splitting import Answer
 from dicom_worker.peers import Destination
@@ -103,7 +104,7 @@ def _for_status(peer: Destination, status: int) -> Exception:
 def store(peer: Destination, path: Path) -> None:
     """The library overlooks the list of failed instances in most replies, so it is read here."""
     answers: list[requests.Response] = []
-    dataset = dcmread(path)
+    dataset = uncompressed(path)  # STOW-RS has no way to ask what a server accepts
     with _client(peer, answers=answers) as client:
         with suppress(requests.HTTPError):
             client.store_instances([dataset])

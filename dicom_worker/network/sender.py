@@ -1,13 +1,16 @@
 """The Storage SCU."""
 
+import io
 import socket
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
+from PIL import Image
 from pydicom import Dataset, dcmread, uid
+from pydicom.encaps import get_frame
 from pydicom.filereader import read_file_meta_info
 from pynetdicom import AE, Association, _config, build_context, evt
 from pynetdicom.events import Event
@@ -26,6 +29,7 @@ ANSWER_SECONDS = 25
 RETRIEVE_SECONDS = 600
 """Nearline storage may take minutes."""
 ALREADY_STORED = 0x0111
+_PLAIN = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
 _open_sockets: WeakSet[socket.socket] = WeakSet()
 
 
@@ -69,37 +73,80 @@ def associate(
         association.release()
 
 
-def send(
-    settings: Settings,
-    peer: Destination,
-    objects: Sequence[Dataset | Path],
-    before_each: Callable[[], None] = lambda: None,
-) -> None:
-    """A warning counts as stored, as the standard says, and so does "duplicate SOP instance"."""
-    kinds = [_class_and_syntax(each) for each in objects]
-    plain: list[str] = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
-    # A context for each syntax: offered both in one, a peer may pick the one that needs recoding.
-    contexts = [
-        build_context(sop_class, each)
-        for sop_class, syntax in set(kinds)
-        for each in (plain if syntax in plain else [syntax])
-    ]
-    with associate(settings, peer, contexts) as association:
+Offer = tuple[str, str]
+"""A SOP class, and the transfer syntax that an object of it is in."""
+
+
+class Sender:
+    """Keeps its association from one object to the next. It offers `expected` from the start."""
+
+    def __init__(self, settings: Settings, peer: Destination, expected: Iterable[Offer]) -> None:
+        self._settings, self._peer, self._offers = settings, peer, set(expected)
+        self._association: Association | None = None
+        self._open = ExitStack()
+
+    @property
+    def is_connected(self) -> bool:
+        return self._association is not None and self._association.is_established
+
+    def close(self) -> None:
+        self._open.close()
+
+    def send(self, sent: Dataset | Path, last_check: Callable[[], None] = lambda: None) -> None:
+        """A warning counts as stored, as the standard says. So does "duplicate SOP instance"."""
+        offer, address = _class_and_syntax(sent), self._peer.address
+        association = self._connected(offer)
         accepted = {
-            (c.abstract_syntax, c.transfer_syntax[0]) for c in association.accepted_contexts
+            c.transfer_syntax[0]
+            for c in association.accepted_contexts
+            if c.abstract_syntax == offer[0]
         }
-        for each, kind in zip(objects, kinds, strict=True):
-            ready = dcmread(each) if isinstance(each, Path) and kind not in accepted else each
-            before_each()
-            status = association.send_c_store(ready).get("Status")
-            if status is None:
-                raise UnansweredError(f"{peer.address} took the object but did not answer")
-            is_stored = code_to_category(status) in (STATUS_SUCCESS, STATUS_WARNING)
-            if not is_stored and status != ALREADY_STORED:
-                raise RefusedError(f"{peer.address} refused the object with status 0x{status:04X}")
+        if not accepted:
+            raise _not_accepted(self._peer, [build_context(offer[0])])
+        if isinstance(sent, Path) and offer[1] not in accepted:
+            sent = uncompressed(sent)
+        last_check()
+        status = association.send_c_store(sent).get("Status")
+        if status is None:
+            raise UnansweredError(f"{address} took the object but did not answer")
+        is_stored = code_to_category(status) in (STATUS_SUCCESS, STATUS_WARNING)
+        if not is_stored and status != ALREADY_STORED:
+            raise RefusedError(f"{address} refused the object with status 0x{status:04X}")
+
+    def _connected(self, offer: Offer) -> Association:
+        if not (self._association and self.is_connected and offer in self._offers):
+            self.close()
+            self._offers.add(offer)
+            # A context for each syntax: of two in one, a peer may pick the one that needs recoding.
+            contexts = [
+                build_context(sop_class, each)
+                for sop_class, syntax in self._offers
+                for each in dict.fromkeys([syntax, *_PLAIN])
+            ]
+            self._association = self._open.enter_context(
+                associate(self._settings, self._peer, contexts)
+            )
+        return self._association
 
 
-def _class_and_syntax(sent: Dataset | Path) -> tuple[str, str]:
+def send(settings: Settings, peer: Destination, objects: Sequence[Dataset | Path]) -> None:
+    with closing(Sender(settings, peer, map(_class_and_syntax, objects))) as sender:
+        for each in objects:
+            sender.send(each)
+
+
+def uncompressed(path: Path) -> Dataset:
+    """Of this node's own objects, only the summary page is compressed."""
+    dataset = dcmread(path)
+    if dataset.file_meta.TransferSyntaxUID == uid.JPEGBaseline8Bit:
+        page = Image.open(io.BytesIO(get_frame(dataset.PixelData, 0, number_of_frames=1)))
+        dataset.add_new("PixelData", "OB", page.tobytes())
+        dataset.PhotometricInterpretation = "RGB"
+        dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    return dataset
+
+
+def _class_and_syntax(sent: Dataset | Path) -> Offer:
     if isinstance(sent, Dataset):
         return sent.SOPClassUID, sent.file_meta.TransferSyntaxUID
     meta = read_file_meta_info(sent)

@@ -6,20 +6,33 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from pydicom import Dataset
-from pydicom.uid import generate_uid
+from pydicom import Dataset, uid
 
 from dicom_worker import __version__
 from dicom_worker.analysis.records import Source
 from dicom_worker.dicom.header import MANUFACTURER
 from dicom_worker.findings.study import DISCLAIMER, LIMITS
+from dicom_worker.peers import Form
+from dicom_worker.reports.encoding import Encoded, dataset_of, item
 
+SOP_CLASSES = {
+    Form.SR: uid.ComprehensiveSRStorage,
+    Form.SUMMARY: uid.SecondaryCaptureImageStorage,
+    Form.PDF: uid.EncapsulatedPDFStorage,
+    Form.SEG: uid.SegmentationStorage,
+}
+WRITTEN_AS = dict.fromkeys(SOP_CLASSES.values(), uid.ExplicitVRLittleEndian) | {
+    uid.SecondaryCaptureImageStorage: uid.JPEGBaseline8Bit
+}
+_MODALITIES = {Form.SR: "SR", Form.SUMMARY: "OT", Form.PDF: "DOC", Form.SEG: "SEG"}
+_TYPE_2 = ("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyDate", "StudyTime",
+           "ReferringPhysicianName", "StudyID", "AccessionNumber")  # fmt: skip
 _FIRST_SERIES_NUMBER = 9000
 
 
 def new_uid() -> str:
     """Under 2.25, which needs no registered root."""
-    return generate_uid(prefix=None)
+    return uid.generate_uid(prefix=None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,40 +71,39 @@ class Revision:
     def title(self) -> str:
         return f"Optic disc report, {self.label}"
 
-    def patient_and_study(self) -> Dataset:
-        """With every type 2 attribute present, and no empty type 3 one."""
-        dataset = Dataset()
-        dataset.StudyInstanceUID = self.study_uid
-        for keyword, value in self.attributes.items():
-            if value or keyword not in ("IssuerOfPatientID", "StudyDescription"):
-                setattr(dataset, keyword, value)
+    def new_object(self, form: Form, title: str, **attributes: Any) -> Dataset:
+        """In a series of its own, with every type 2 attribute, and no empty type 3 one."""
+        copied = {key: value for key, value in self.attributes.items() if value}
+        dataset = dataset_of(
+            **dict.fromkeys(_TYPE_2, "") | copied,
+            StudyInstanceUID=self.study_uid,
+            SeriesInstanceUID=new_uid(),
+            SeriesNumber=_FIRST_SERIES_NUMBER + 10 * self.number + list(Form).index(form),
+            SeriesDescription=f"{title}, {self.label}",
+            Modality=_MODALITIES[form],
+            SOPClassUID=SOP_CLASSES[form],
+            SOPInstanceUID=new_uid(),
+            InstanceNumber=1,
+            InstanceCreationDate=f"{self.time:%Y%m%d}",
+            InstanceCreationTime=f"{self.time:%H%M%S}",
+            ContentDate=f"{self.time:%Y%m%d}",
+            ContentTime=f"{self.time:%H%M%S}",
+            Manufacturer=MANUFACTURER,
+            ManufacturerModelName=MANUFACTURER,
+            SoftwareVersions=__version__,
+            **attributes,
+        )
+        dataset.ensure_file_meta()
+        dataset.file_meta.TransferSyntaxUID = WRITTEN_AS[SOP_CLASSES[form]]
         return dataset
 
-    def stand_in(self, source: Source) -> Dataset:
-        """All that highdicom needs of a source, so that a report needs no source file."""
-        dataset = self.patient_and_study()
-        dataset.SOPClassUID = source.sop_class_uid
-        dataset.SOPInstanceUID = source.sop_instance_uid
-        dataset.SeriesInstanceUID = source.series_uid
-        return dataset
 
-    def new_series(self, title: str, position: int) -> dict[str, Any]:
-        """highdicom's arguments for an object in a series of its own."""
-        is_ascii = all(value.isascii() for value in self.attributes.values())
-        return {
-            "series_instance_uid": new_uid(),
-            "series_number": _FIRST_SERIES_NUMBER + 10 * self.number + position,
-            "series_description": f"{title}, {self.label}",
-            "sop_instance_uid": new_uid(),
-            "instance_number": 1,
-            "manufacturer": MANUFACTURER,
-            "manufacturer_model_name": MANUFACTURER,
-            "software_versions": __version__,
-            "content_date": self.time.date(),
-            "content_time": self.time.time().replace(microsecond=0),
-            # Old archives choke on a character set that they do not know, so ask only if needed.
-            "specific_character_set": None if is_ascii else "ISO_IR 192",
-        }
+def reference(source: Source, **more: Any) -> Encoded:
+    return item(
+        ReferencedSOPClassUID=source.sop_class_uid,
+        ReferencedSOPInstanceUID=source.sop_instance_uid,
+        **more,
+    )
 
 
 def to_bytes(dataset: Dataset) -> bytes:

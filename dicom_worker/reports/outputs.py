@@ -5,9 +5,8 @@ from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from typing import NamedTuple
 
-import highdicom as hd
-import numpy as np
-from pydicom import Dataset, uid
+from pydicom import Dataset
+from pydicom.encaps import encapsulate
 
 from dicom_worker.analysis.records import Source
 from dicom_worker.findings.study import StudyFindings
@@ -21,13 +20,8 @@ from dicom_worker.reports.plain_files import files_parcel
 from dicom_worker.reports.segmentation import segmentations
 from dicom_worker.reports.structured_report import structured_report
 
-SOP_CLASSES = {
-    Form.SR: uid.ComprehensiveSRStorage,
-    Form.SUMMARY: uid.SecondaryCaptureImageStorage,
-    Form.PDF: uid.EncapsulatedPDFStorage,
-    Form.SEG: uid.SegmentationStorage,
-}
-_STRIP_ROWS = 64
+_PAGE_QUALITY = 92
+_A_PAGE = {"ConversionType": "SYN", "BurnedInAnnotation": "YES"}
 
 
 class Written(NamedTuple):
@@ -68,45 +62,44 @@ def _encoded(form: Form, dataset: Dataset) -> Written:
     return Written(form, source, to_bytes(dataset))
 
 
-def _page_object(
-    form: Form, modality: str, revision: Revision, title: str, position: int
-) -> Dataset:
-    dataset = hd.SOPClass(
-        study_instance_uid=revision.study_uid,
-        sop_class_uid=SOP_CLASSES[form],
-        modality=modality,
-        transfer_syntax_uid=uid.ExplicitVRLittleEndian,
-        **revision.new_series(title, position),
-    )
-    dataset.update(revision.patient_and_study())
-    dataset.ConversionType = "SYN"
-    dataset.BurnedInAnnotation = "YES"
-    return dataset
-
-
 def _secondary_capture(sheet: Sheet, revision: Revision) -> Dataset:
-    dataset = _page_object(Form.SUMMARY, "OT", revision, "Optic disc summary", 1)
-    dataset.ImageType = ["DERIVED", "SECONDARY"]
-    dataset.PatientOrientation = ""
-    dataset.ImageLaterality = "B"
-    dataset.set_pixel_data(np.zeros((1, 1, 3), np.uint8), "RGB", 8, generate_instance_uid=False)
-    dataset.Columns, dataset.Rows = WIDTH, sheet.height
-    # In strips, and as a stream: each whole copy of the page would cost over 10 MB.
-    page, pixels = as_picture(sheet), io.BytesIO()
-    for top in range(0, page.height, _STRIP_ROWS):
-        pixels.write(page.crop((0, top, WIDTH, min(top + _STRIP_ROWS, page.height))).tobytes())
-    pixels.seek(0)
-    dataset.PixelData = pixels
+    jpeg = io.BytesIO()
+    as_picture(sheet).save(jpeg, "JPEG", quality=_PAGE_QUALITY, subsampling="4:2:2")
+    dataset = revision.new_object(
+        Form.SUMMARY,
+        "Optic disc summary",
+        **_A_PAGE,
+        ImageType="DERIVED\\SECONDARY",
+        PatientOrientation="",
+        ImageLaterality="B",
+        Rows=sheet.height,
+        Columns=WIDTH,
+        SamplesPerPixel=3,
+        PhotometricInterpretation="YBR_FULL_422",
+        PlanarConfiguration=0,
+        BitsAllocated=8,
+        BitsStored=8,
+        HighBit=7,
+        PixelRepresentation=0,
+        LossyImageCompression="01",
+        LossyImageCompressionMethod="ISO_10918_1",
+        LossyImageCompressionRatio=f"{3 * WIDTH * sheet.height / jpeg.tell():.1f}",
+    )
+    dataset.add_new("PixelData", "OB", encapsulate([jpeg.getvalue()]))
     return dataset
 
 
 def _encapsulated_pdf(document: bytes, revision: Revision) -> Dataset:
-    dataset = _page_object(Form.PDF, "DOC", revision, "Optic disc PDF", 2)
-    dataset.DocumentTitle = dataset.SeriesDescription
-    dataset.ConceptNameCodeSequence = []
-    dataset.VerificationFlag = "VERIFIED" if revision.signature else "UNVERIFIED"
-    dataset.AcquisitionDateTime = ""
-    dataset.MIMETypeOfEncapsulatedDocument = "application/pdf"
-    dataset.EncapsulatedDocument = document + bytes(len(document) % 2)
-    dataset.EncapsulatedDocumentLength = len(document)
-    return dataset
+    title = "Optic disc PDF"
+    return revision.new_object(
+        Form.PDF,
+        title,
+        **_A_PAGE,
+        DocumentTitle=f"{title}, {revision.label}",
+        ConceptNameCodeSequence=[],
+        VerificationFlag="VERIFIED" if revision.signature else "UNVERIFIED",
+        AcquisitionDateTime="",
+        MIMETypeOfEncapsulatedDocument="application/pdf",
+        EncapsulatedDocument=document + bytes(len(document) % 2),
+        EncapsulatedDocumentLength=len(document),
+    )

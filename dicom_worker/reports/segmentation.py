@@ -3,63 +3,108 @@
 import math
 from collections.abc import Iterator, Sequence
 
-import highdicom as hd
 import numpy as np
-from pydicom import Dataset, uid
-from pydicom.sr.codedict import codes as standard
+from pydicom import Dataset
+from pydicom.tag import Tag
 
 from dicom_worker import __version__
 from dicom_worker.analysis.geometry import filled
-from dicom_worker.analysis.records import Outline
+from dicom_worker.analysis.records import Outline, Result, Source
+from dicom_worker.findings.eye import EyeFinding
 from dicom_worker.findings.study import StudyFindings
 from dicom_worker.measurements import ScanType
+from dicom_worker.peers import Form
 from dicom_worker.reports import codes
-from dicom_worker.reports.derived import Revision
+from dicom_worker.reports.derived import Revision, new_uid, reference
+from dicom_worker.reports.encoding import Encoded, item
+
+_PARTS = {"disc": codes.OPTIC_NERVE_HEAD, "cup": codes.OPTIC_CUP}
+_ALGORITHM = "FEDS-Net"
 
 
 def segmentations(findings: StudyFindings, revision: Revision) -> Iterator[Dataset]:
     for eye in findings.eyes:
-        scan, result = eye.scans[0], eye.result
-        if result.scan_type is not ScanType.PHOTOGRAPH:
-            continue
-        source = revision.stand_in(scan.sources[0])
-        # highdicom takes an ophthalmic photograph for an image with functional groups.
-        source.Modality, source.SOPClassUID = "OP", uid.SecondaryCaptureImageStorage
-        # It is given one pixel, since it would copy masks of the true size many times over.
-        source.Rows = source.Columns = 1
-        algorithm = hd.AlgorithmIdentificationSequence(
-            "FEDS-Net", standard.cid7162.ArtificialIntelligence, result.model_version or __version__
-        )
-        parts = {"disc": codes.OPTIC_NERVE_HEAD, "cup": codes.OPTIC_CUP}
-        parts = {name: code for name, code in parts.items() if name in result.outlines}
-        segmentation = hd.seg.Segmentation(
-            source_images=[source],
-            pixel_array=np.ones((1, 1, 1, len(parts)), bool),
-            segmentation_type="BINARY",
-            segment_descriptions=[
-                hd.seg.SegmentDescription(
-                    number,
-                    f"Optic {name}",
-                    standard.SCT.AnatomicalStructure,
-                    code,
-                    "SEMIAUTOMATIC" if result.is_redrawn else "AUTOMATIC",
-                    algorithm,
-                )
-                for number, (name, code) in enumerate(parts.items(), 1)
-            ],
-            device_serial_number=__version__,
-            content_label="OPTIC_DISC",
-            content_description=eye.title,
-            **revision.new_series("Optic disc outlines", 3),
-        )
-        _, _, columns, rows = next(view.box for view in scan.views if view.name == "whole")
-        segmentation.Rows, segmentation.Columns = rows, columns
-        segmentation.PixelData = _packed([result.outlines[name] for name in parts], rows, columns)
-        segmentation.PatientOrientation = ""
-        for element in segmentation.iterall():
-            if element.keyword == "ReferencedSOPClassUID":
-                element.value = scan.sources[0].sop_class_uid
-        yield segmentation
+        if eye.result.scan_type is ScanType.PHOTOGRAPH:
+            yield _segmentation(eye, revision)
+
+
+def _segmentation(eye: EyeFinding, revision: Revision) -> Dataset:
+    """PS3.3 A.51, with a frame for each segment."""
+    result, source = eye.result, eye.scans[0].sources[0]
+    parts = dict(enumerate((name for name in _PARTS if name in result.outlines), 1))
+    _, _, columns, rows = next(view.box for view in eye.scans[0].views if view.name == "whole")
+    dimensions = new_uid()
+    dataset = revision.new_object(
+        Form.SEG,
+        "Optic disc outlines",
+        ImageType="DERIVED\\PRIMARY",
+        DeviceSerialNumber=__version__,
+        ContentLabel="OPTIC_DISC",
+        ContentDescription=eye.title,
+        ContentCreatorName="",
+        PatientOrientation="",
+        SourceImageSequence=reference(source),
+        ReferencedSeriesSequence=item(
+            SeriesInstanceUID=source.series_uid, ReferencedInstanceSequence=reference(source)
+        ),
+        DimensionOrganizationSequence=item(DimensionOrganizationUID=dimensions),
+        DimensionIndexSequence=item(
+            DimensionOrganizationUID=dimensions,
+            DimensionIndexPointer=Tag("ReferencedSegmentNumber"),
+            FunctionalGroupPointer=Tag("SegmentIdentificationSequence"),
+            DimensionDescriptionLabel="Referenced Segment Number",
+        ),
+        SegmentationType="BINARY",
+        SegmentsOverlap="YES" if len(parts) > 1 else "NO",
+        SegmentSequence=[_segment(number, name, result) for number, name in parts.items()],
+        SharedFunctionalGroupsSequence=item(),
+        PerFrameFunctionalGroupsSequence=[_frame(number, source) for number in parts],
+        NumberOfFrames=len(parts),
+        Rows=rows,
+        Columns=columns,
+        SamplesPerPixel=1,
+        PhotometricInterpretation="MONOCHROME2",
+        BitsAllocated=1,
+        BitsStored=1,
+        HighBit=0,
+        PixelRepresentation=0,
+        LossyImageCompression="00",
+        PresentationLUTShape="IDENTITY",
+    )
+    outlines = [result.outlines[name] for name in parts.values()]
+    dataset.add_new("PixelData", "OB", _packed(outlines, rows, columns))
+    return dataset
+
+
+def _segment(number: int, name: str, result: Result) -> Encoded:
+    return item(
+        SegmentNumber=number,
+        SegmentLabel=f"Optic {name}",
+        SegmentedPropertyCategoryCodeSequence=codes.ANATOMICAL_STRUCTURE,
+        SegmentedPropertyTypeCodeSequence=_PARTS[name],
+        SegmentAlgorithmType="SEMIAUTOMATIC" if result.is_redrawn else "AUTOMATIC",
+        SegmentAlgorithmName=_ALGORITHM,
+        SegmentationAlgorithmIdentificationSequence=item(
+            AlgorithmFamilyCodeSequence=codes.ARTIFICIAL_INTELLIGENCE,
+            AlgorithmName=_ALGORITHM,
+            AlgorithmVersion=result.model_version or __version__,
+        ),
+    )
+
+
+def _frame(number: int, source: Source) -> Encoded:
+    return item(
+        DerivationImageSequence=item(
+            DerivationCodeSequence=codes.SEGMENTATION,
+            SourceImageSequence=reference(
+                source,
+                SpatialLocationsPreserved="YES",
+                PurposeOfReferenceCodeSequence=codes.PROCESSED_IMAGE,
+            ),
+        ),
+        FrameContentSequence=item(DimensionIndexValues=number),
+        SegmentIdentificationSequence=item(ReferencedSegmentNumber=number),
+    )
 
 
 def _packed(outlines: Sequence[Outline], rows: int, columns: int) -> bytes:

@@ -3,11 +3,8 @@
 import uuid
 from collections.abc import Iterable, Iterator
 
-import highdicom as hd
 import numpy as np
 from pydicom import Dataset
-from pydicom.sr.codedict import codes as standard
-from pydicom.sr.coding import Code
 
 from dicom_worker import __version__
 from dicom_worker.analysis.records import Examined, Kind, Result, Source
@@ -23,8 +20,12 @@ from dicom_worker.measurements import (
     Drawn,
     catalogued,
 )
+from dicom_worker.peers import Form
 from dicom_worker.reports import codes
-from dicom_worker.reports.derived import Revision, new_uid
+from dicom_worker.reports import content_items as node
+from dicom_worker.reports.content_items import Relation
+from dicom_worker.reports.derived import Revision, Signature, new_uid, reference
+from dicom_worker.reports.encoding import Encoded, item
 
 _ALGORITHMS = {
     Kind.FUNDUS: "dicom-worker FEDS-Net",
@@ -32,96 +33,92 @@ _ALGORITHMS = {
     None: "dicom-worker",
 }
 _MOST_OUTLINE_POINTS = 90
-_CONTAINS = hd.sr.RelationshipTypeValues.CONTAINS
 
 
 def structured_report(findings: StudyFindings, revision: Revision) -> Dataset:
     versions = sorted(
         {eye.result.model_version or __version__ for eye in findings.eyes} or {__version__}
     )
-    content = hd.sr.MeasurementReport(
-        observation_context=_observer(versions),
-        procedure_reported=codes.IMAGING_PROCEDURE,
-        imaging_measurements=[_group(eye, findings) for eye in findings.eyes]
-        or [_withdrawal(findings)],
-    )
-    # highdicom copies and searches the tree that it is given, at twice the cost of building it.
-    tree, content[0].ContentSequence = content[0].ContentSequence, hd.sr.ContentSequence()
-    tree.append(_conclusions(findings, revision))
+    groups = [_eye(eye, findings) for eye in findings.eyes] or [_withdrawal(findings)]
+    content = [
+        node.code(Relation.MODIFIER, codes.LANGUAGE, codes.ENGLISH),
+        *_observer(versions),
+        node.code(Relation.MODIFIER, codes.PROCEDURE_REPORTED, codes.IMAGING_PROCEDURE),
+        node.container(codes.IMAGING_MEASUREMENTS, groups),
+        _conclusions(findings, revision),
+    ]
     examined = (source for eye in findings.eyes for scan in eye.scans for source in scan.sources)
-    sources = {source.sop_instance_uid: source for source in (*examined, *findings.withdrawn)}
-    signature = revision.signature
-    report = hd.sr.ComprehensiveSR(
-        evidence=[revision.stand_in(source) for source in sources.values()],
-        content=content[0],
-        is_complete=True,
-        is_final=signature is not None,
-        is_verified=signature is not None,
-        verifying_observer_name=_person_name(signature.name) if signature else None,
-        verifying_organization=signature.organisation[:64] if signature else None,
-        previous_versions=[revision.stand_in(revision.predecessor)]
-        if revision.predecessor
-        else None,
-        contributing_equipment=[
-            hd.ContributingEquipment(
-                manufacturer=MANUFACTURER,
-                manufacturer_model_name=MANUFACTURER,
-                software_versions=versions,
-                purpose_of_reference=codes.PROCESSING_EQUIPMENT,
-            )
-        ],
-        coding_schemes=[
-            hd.coding_schemes.CodingSchemeIdentificationItem(
-                designator=LOCAL_SCHEME, name="dicom-worker local codes"
-            )
-        ],
-        **revision.new_series("Optic disc report", 0),
+    signature, predecessor = revision.signature, revision.predecessor
+    return revision.new_object(
+        Form.SR,
+        "Optic disc report",
+        **node.container_attributes(codes.MEASUREMENT_REPORT, content, "1500"),
+        CurrentRequestedProcedureEvidenceSequence=_by_series(
+            revision, [*examined, *findings.withdrawn]
+        ),
+        PredecessorDocumentsSequence=predecessor and _by_series(revision, [predecessor]),
+        CompletionFlag="COMPLETE",
+        PreliminaryFlag="FINAL" if signature else "PRELIMINARY",
+        VerificationFlag="VERIFIED" if signature else "UNVERIFIED",
+        VerifyingObserverSequence=signature and _verifier(signature),
+        ReferencedRequestSequence=_request(revision) if revision.order else None,
+        ReferencedPerformedProcedureStepSequence=[],
+        PerformedProcedureCodeSequence=[],
+        ContributingEquipmentSequence=item(
+            Manufacturer=MANUFACTURER,
+            ManufacturerModelName=MANUFACTURER,
+            SoftwareVersions=versions,
+            PurposeOfReferenceCodeSequence=codes.PROCESSING_EQUIPMENT,
+        ),
+        CodingSchemeIdentificationSequence=item(
+            CodingSchemeDesignator=LOCAL_SCHEME, CodingSchemeName="dicom-worker local codes"
+        ),
     )
-    report.ContentSequence = tree
-    if signature:
-        signed_at = f"{signature.time.astimezone():%Y%m%d%H%M%S%z}"
-        report.VerifyingObserverSequence[0].VerificationDateTime = signed_at
-    if revision.order:
-        report.ReferencedRequestSequence = [_request(revision)]
-    words = [*findings.remarks, revision.standing, *revision.order.values()]
-    words += (remark for eye in findings.eyes for remark in _remarks(eye))
-    words += (*map(_describe, findings.unsupported), signature.organisation if signature else "")
-    if not "".join(words).isascii():
-        report.SpecificCharacterSet = "ISO_IR 192"
-    return report
 
 
-def _person_name(name: str) -> str:
-    """A name with no caret would be read as a list of its parts."""
-    return f"{name}^"
+def _by_series(revision: Revision, sources: Iterable[Source]) -> Encoded:
+    """PS3.3 Table C.17-3, the Hierarchical SOP Instance Reference Macro."""
+    series: dict[str, list[Encoded]] = {}
+    for source in {each.sop_instance_uid: each for each in sources}.values():
+        series.setdefault(source.series_uid, []).append(reference(source))
+    return item(
+        StudyInstanceUID=revision.study_uid,
+        ReferencedSeriesSequence=[
+            item(SeriesInstanceUID=uid, ReferencedSOPSequence=references)
+            for uid, references in series.items()
+        ],
+    )
 
 
-def _request(revision: Revision) -> Dataset:
+def _verifier(signature: Signature) -> Encoded:
+    return item(
+        VerifyingObserverName=f"{signature.name}^",  # with no caret it is read as a list of parts
+        VerifyingObserverIdentificationCodeSequence=[],
+        VerifyingOrganization=signature.organisation[:64],
+        VerificationDateTime=f"{signature.time.astimezone():%Y%m%d%H%M%S%z}",
+    )
+
+
+def _request(revision: Revision) -> Encoded:
     """PS3.3 C.17.2: all but the study's UID are of type 2."""
-    request = Dataset()
-    request.StudyInstanceUID = revision.study_uid
-    request.AccessionNumber = revision.attributes["AccessionNumber"]
-    request.ReferencedStudySequence, request.RequestedProcedureCodeSequence = [], []
-    for keyword in ORDER:
-        setattr(request, keyword, revision.order.get(keyword, ""))
-    return request
+    return item(
+        StudyInstanceUID=revision.study_uid,
+        AccessionNumber=revision.attributes["AccessionNumber"],
+        ReferencedStudySequence=[],
+        RequestedProcedureCodeSequence=[],
+        **{keyword: revision.order.get(keyword, "") for keyword in ORDER},
+    )
 
 
-def _observer(versions: list[str]) -> hd.sr.ObservationContext:
+def _observer(versions: list[str]) -> Iterator[Encoded]:
     """New weights are a new device, as IHE AI Results asks."""
     device = uuid.uuid5(uuid.NAMESPACE_OID, " ".join([MANUFACTURER, *versions]))
-    attributes = hd.sr.DeviceObserverIdentifyingAttributes(
-        uid=f"2.25.{device.int}", name=MANUFACTURER
-    )
-    return hd.sr.ObservationContext(
-        observer_device_context=hd.sr.ObserverContext(standard.DCM.Device, attributes)
-    )
+    yield node.code(Relation.CONTEXT, codes.OBSERVER_TYPE, codes.DEVICE)
+    yield node.uid(Relation.CONTEXT, codes.DEVICE_UID, f"2.25.{device.int}")
+    yield node.text(Relation.CONTEXT, codes.DEVICE_NAME, MANUFACTURER)
 
 
-def _conclusions(findings: StudyFindings, revision: Revision) -> hd.sr.ContainerContentItem:
-    container = hd.sr.ContainerContentItem(
-        codes.QUALITATIVE_EVALUATIONS, relationship_type=_CONTAINS
-    )
+def _conclusions(findings: StudyFindings, revision: Revision) -> Encoded:
     remarks = [
         *findings.remarks,
         *(f"Not measured: {_describe(scan)}" for scan in findings.unsupported),
@@ -129,32 +126,34 @@ def _conclusions(findings: StudyFindings, revision: Revision) -> hd.sr.Container
         + (" It replaces the earlier ones." if revision.predecessor else ""),
         revision.standing,
     ]
-    headline = hd.sr.CodeContentItem(codes.FINDING, codes.HEADLINES[findings.headline], _CONTAINS)
-    container.ContentSequence = hd.sr.ContentSequence([headline, *_comments(remarks)])
-    return container
+    return node.container(codes.QUALITATIVE_EVALUATIONS, [_headline(findings), *_comments(remarks)])
 
 
-def _withdrawal(findings: StudyFindings) -> hd.sr.MeasurementsAndQualitativeEvaluations:
-    return hd.sr.MeasurementsAndQualitativeEvaluations(
-        tracking_identifier=hd.sr.TrackingIdentifier(uid=new_uid(), identifier="Withdrawn images"),
-        qualitative_evaluations=[
-            hd.sr.QualitativeEvaluation(codes.FINDING, codes.HEADLINES[findings.headline])
-        ],
-        source_images=_images(findings.withdrawn),
+def _headline(findings: StudyFindings) -> Encoded:
+    return node.code(Relation.CONTAINS, codes.FINDING, codes.HEADLINES[findings.headline])
+
+
+def _withdrawal(findings: StudyFindings) -> Encoded:
+    return _group("Withdrawn images", _headline(findings), *_images(findings.withdrawn))
+
+
+def _group(title: str, *content: Encoded) -> Encoded:
+    tracking = (
+        node.text(Relation.CONTEXT, codes.TRACKING_IDENTIFIER, title),
+        node.uid(Relation.CONTEXT, codes.TRACKING_UID, new_uid()),
     )
+    return node.container(codes.MEASUREMENT_GROUP, [*tracking, *content], "1501")
 
 
-def _images(sources: Iterable[Source]) -> list[hd.sr.SourceImageForMeasurementGroup]:
-    return [
-        hd.sr.SourceImageForMeasurementGroup(s.sop_class_uid, s.sop_instance_uid) for s in sources
-    ]
+def _images(sources: Iterable[Source]) -> list[Encoded]:
+    return [node.image(Relation.CONTAINS, codes.SOURCE_OF_MEASUREMENT, each) for each in sources]
 
 
-def _group(eye: EyeFinding, findings: StudyFindings) -> hd.sr.MeasurementsAndQualitativeEvaluations:
-    """TID 1501. An eye without a number has no NUM item at all: readers trip on empty ones."""
+def _eye(eye: EyeFinding, findings: StudyFindings) -> Encoded:
+    """An eye without a number has no NUM item at all: readers trip on empty ones."""
     result = eye.result
     answers = [
-        (Code(*measurement.code), codes.YES_NO[bool(value)])
+        (measurement.code, codes.YES_NO[bool(value)])
         for measurement, value in catalogued(result.measurements)
         if measurement.unit is YES_OR_NO
     ]
@@ -162,22 +161,21 @@ def _group(eye: EyeFinding, findings: StudyFindings) -> hd.sr.MeasurementsAndQua
         answers.insert(0, (codes.FINDING, codes.FLAGS[eye.flag]))
     if not result.is_measured:
         answers.append((codes.IMAGE_QUALITY, codes.UNUSABLE))
-    group = hd.sr.MeasurementsAndQualitativeEvaluations(
-        tracking_identifier=hd.sr.TrackingIdentifier(uid=new_uid(), identifier=eye.title),
-        finding_sites=[
-            hd.sr.FindingSite(
-                codes.EYE, codes.SIDES[result.laterality] if result.laterality else None
-            )
-        ],
-        algorithm_id=hd.sr.AlgorithmIdentification(
-            _ALGORITHMS[result.kind], result.model_version or __version__
-        ),
-        measurements=[*_measurements(eye.scans[0]), *_differences(eye, findings)],
-        qualitative_evaluations=[hd.sr.QualitativeEvaluation(*pair) for pair in answers] or None,
-        source_images=_images(eye.scans[0].sources),
+    side = [
+        node.code(Relation.MODIFIER, codes.LATERALITY, codes.SIDES[each])
+        for each in filter(None, [result.laterality])
+    ]
+    return _group(
+        eye.title,
+        node.code(Relation.MODIFIER, codes.FINDING_SITE, codes.EYE, *side),
+        node.text(Relation.MODIFIER, codes.ALGORITHM_NAME, _ALGORITHMS[result.kind]),
+        node.text(Relation.MODIFIER, codes.ALGORITHM_VERSION, result.model_version or __version__),
+        *_measurements(eye.scans[0]),
+        *_differences(eye, findings),
+        *(node.code(Relation.CONTAINS, *pair) for pair in answers),
+        *_images(eye.scans[0].sources),
+        *_comments(_remarks(eye)),
     )
-    group[0].ContentSequence.extend(_comments(_remarks(eye)))
-    return group
 
 
 def _remarks(eye: EyeFinding) -> Iterator[str]:
@@ -190,29 +188,21 @@ def _remarks(eye: EyeFinding) -> Iterator[str]:
     yield from (f"Also received: {_describe(scan)}" for scan in eye.scans[1:])
 
 
-def _measurements(scan: Examined) -> Iterator[hd.sr.Measurement]:
-    result = scan.result
-    source = scan.sources[scan.key_source]
-    frames = [scan.key_frame] if scan.key_frame else None
-    image = hd.sr.SourceImageForRegion(source.sop_class_uid, source.sop_instance_uid, frames)
+def _measurements(scan: Examined) -> Iterator[Encoded]:
+    result, source = scan.result, scan.sources[scan.key_source]
+    image = node.image(Relation.SELECTED_FROM, codes.SOURCE, source, scan.key_frame or None)
     for measurement, value in catalogued(result.measurements):
-        if measurement.unit is not YES_OR_NO:
-            plane_um = measurement.plane_um if result.kind is Kind.OCT else None
-            yield hd.sr.Measurement(
-                name=Code(*measurement.code_by_direction.get(result.direction, measurement.code)),
-                value=float(value),
-                unit=codes.unit(measurement.unit),
-                method=None if plane_um is None else codes.PLANES[plane_um],
-                referenced_coordinates=[
-                    # SCOORD counts from the corner of the first pixel, outlines from its centre.
-                    hd.sr.CoordinatesForMeasurement("POLYLINE", line + 0.5, image)
-                    for line in _lines(measurement.drawn, result)
-                ]
-                or None,
-            )
+        if measurement.unit is YES_OR_NO:
+            continue
+        about = [node.polyline(line, image) for line in _lines(measurement.drawn, result)]
+        if result.kind is Kind.OCT and measurement.plane_um is not None:
+            plane = codes.PLANES[measurement.plane_um]
+            about.insert(0, node.code(Relation.MODIFIER, codes.METHOD, plane))
+        name = measurement.code_by_direction.get(result.direction, measurement.code)
+        yield node.number(name, value, measurement.unit, *about)
 
 
-def _differences(eye: EyeFinding, findings: StudyFindings) -> Iterator[hd.sr.Measurement]:
+def _differences(eye: EyeFinding, findings: StudyFindings) -> Iterator[Encoded]:
     between = {
         a.measurement: a.right_minus_left for a in findings.asymmetries if a.right is eye.result
     }
@@ -225,7 +215,7 @@ def _differences(eye: EyeFinding, findings: StudyFindings) -> Iterator[hd.sr.Mea
             (asymmetry_code, between.get(measurement) if measurement else None),
         ):
             if measurement and value is not None:
-                yield hd.sr.Measurement(code, float(value), codes.unit(measurement.unit))
+                yield node.number(code, value, measurement.unit)
 
 
 def _lines(drawn: Drawn | None, result: Result) -> Iterator[np.typing.NDArray[np.float64]]:
@@ -257,8 +247,5 @@ def _describe(scan: Examined) -> str:
     return f"image {name} ({result.status}): {'; '.join(explain(result))}"
 
 
-def _comments(texts: Iterable[str]) -> list[hd.sr.TextContentItem]:
-    return [
-        hd.sr.TextContentItem(codes.COMMENT, text.encode(errors="replace").decode(), _CONTAINS)
-        for text in texts
-    ]
+def _comments(texts: Iterable[str]) -> list[Encoded]:
+    return [node.text(Relation.CONTAINS, codes.COMMENT, text) for text in texts]

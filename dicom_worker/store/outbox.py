@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from dicom_worker.findings.headline import Headline
 from dicom_worker.peers import Destination
 from dicom_worker.store.database import upsert
-from dicom_worker.store.leases import Lease, start_over
+from dicom_worker.store.leases import Lease, is_due, start_over
 from dicom_worker.store.tables import (
     Delivery,
     DestinationState,
@@ -22,6 +22,7 @@ from dicom_worker.store.tables import (
 
 _BEHIND_ITS_PREDECESSOR = timedelta(seconds=10)
 """A fallback: a delivery that succeeds makes the others to its destination due at once."""
+_MOST_AT_ONCE = 50
 _RETRACTED = "withdrawn before its delivery was confirmed"
 
 
@@ -31,6 +32,11 @@ def retract(session: Session, study: Study) -> None:
     session.execute(update(Report).where(*wrong).values(is_retracted=True))
     objects = select(ReportObject.id).join(Report).where(*wrong)
     _cancel(session, Delivery.object_id.in_(objects), _RETRACTED)
+
+
+def due_to(session: Session, address: str) -> Sequence[int]:
+    due = select(Delivery.id).filter_by(destination=address).where(is_due(Delivery))
+    return session.scalars(due.order_by(Delivery.due_at, Delivery.id).limit(_MOST_AT_ONCE)).all()
 
 
 def has_clear_way(session: Session, delivery: Delivery) -> bool:

@@ -9,7 +9,7 @@ from dicom_worker.cli import app
 from dicom_worker.dicom.header import MEASURED_CLASSES
 from dicom_worker.findings.wording import manual_table
 from dicom_worker.network.listener import TRANSFER_SYNTAXES
-from dicom_worker.reports.outputs import SOP_CLASSES
+from dicom_worker.reports.derived import SOP_CLASSES
 from dicom_worker.settings import Profile, Settings
 from tests.support.needs import REPOSITORY
 

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import highdicom
 import numpy as np
 import pytest
 from pydicom import dcmread
@@ -23,6 +24,11 @@ def test_the_masks_are_the_outlines_whatever_the_images_size(tmp_path, rows, col
     revision = Revision(study_uid=header.study_uid, attributes=header.attributes)
     (written,) = segmentations(summarise([scan], Thresholds()), revision)
     reports.assert_valid(path := samples.saved(written, tmp_path / "seg.dcm"), is_sr=False)
+    read = highdicom.seg.segread(path)
+    assert [read.get_segment_description(n).segment_label for n in (1, 2)] == [
+        "Optic disc",
+        "Optic cup",
+    ]
     for frame, outline in zip(
         dcmread(path).pixel_array, scan.result.outlines.values(), strict=True
     ):

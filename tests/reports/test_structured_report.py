@@ -1,3 +1,4 @@
+import highdicom
 import pytest
 from pydicom import dcmread
 
@@ -57,6 +58,16 @@ def test_a_report_says_what_was_found_for_each_eye_and_passes_all_three_validato
         "may still have glaucoma",
     ):
         assert words in reports.text(report)
+
+
+def test_another_library_finds_each_eyes_measurements(tmp_path):
+    written(tmp_path / "sr.dcm", [photograph_result("R", 0.72), photograph_result("L", 0.4)])
+    groups = highdicom.sr.srread(tmp_path / "sr.dcm").content.get_image_measurement_groups()
+    vertical = highdicom.sr.CodedConcept(reports.VERTICAL_CDR, "DCM", "Cup to disc ratio vertical")
+    assert {
+        group.tracking_identifier: [each.value for each in group.get_measurements(vertical)]
+        for group in groups
+    } == {"Right eye, photograph": [0.72], "Left eye, photograph": [0.4]}
 
 
 def test_coordinates_are_column_then_row_from_the_corner_of_the_first_pixel(tmp_path):

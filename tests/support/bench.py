@@ -4,6 +4,7 @@ import copy
 import hashlib
 import io
 import uuid
+from contextlib import closing
 from functools import partial
 
 from pydicom import dcmread, uid
@@ -15,7 +16,7 @@ from dicom_worker.jobs.attempts import Attempts
 from dicom_worker.jobs.compare import compare
 from dicom_worker.jobs.compose import compose
 from dicom_worker.jobs.context import Context
-from dicom_worker.jobs.deliver import deliver, take_up_destinations
+from dicom_worker.jobs.deliver import Courier, deliver, take_up_destinations
 from dicom_worker.jobs.examination import examine
 from dicom_worker.jobs.intake import Intake
 from dicom_worker.network.listener import Arrival
@@ -150,7 +151,8 @@ class Bench:
         with self.database.read() as session:
             address = session.get_one(Delivery, lease.id).destination
         known = {each.address: each for each in self.settings.destination}
-        deliver(self.context, known.get(address, self.destination), lease)
+        with closing(Courier(self.context, known.get(address, self.destination))) as courier:
+            deliver(self.context, courier, lease)
 
     def withdraw(self, study, **images):
         self.commands.withdraw(of(study), Images(**images))
