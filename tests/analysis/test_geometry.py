@@ -57,6 +57,11 @@ def test_a_notch_is_a_focal_thinning_and_an_oval_cup_has_none():
     assert measure_outlines(ellipse(100, 100), ellipse(55, 70), None, None)[0]["notch"] is False
 
 
+def test_the_thin_temporal_rim_of_a_tilted_disc_is_no_notch():
+    found, _ = measure_outlines(ellipse(75, 100), ellipse(40, 40) + np.array([30, 0]), None, None)
+    assert (found["notch"], found["narrowest_rim_clock_hour"]) == (False, 3)
+
+
 def test_sizes_and_ddls_come_only_with_a_calibration():
     outlines = ellipse(100, 100), ellipse(50, 50)
     assert not any(

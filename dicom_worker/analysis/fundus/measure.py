@@ -14,9 +14,11 @@ from dicom_worker.measurements import ScanType
 _DEGREES = 360 // MERIDIANS
 _NO_RIM = 0.01
 """A rim narrower than this share of the disc's diameter is within the width of the outline."""
-_NOTCH_SHOULDER = 35 // _DEGREES
-_NOTCH_DEPTH = 0.04
-_NOTCH_SHARE = 0.65
+_NOTCH_SHOULDER = 45 // _DEGREES
+_NOTCH_DEPTH = 0.03
+_NOTCH_SHARE = 0.7
+_IS_NEAR_A_POLE = np.abs((np.arange(MERIDIANS) * _DEGREES + 90) % 180 - 90) <= 55
+"""Glaucoma notches the rim above and below. A tilted disc's is thin at the side without it."""
 
 
 def outlined_result(
@@ -81,5 +83,5 @@ def ddls_stage(profile: Floats, disc_diameter_mm: float) -> int:
 def _deepest_notch(profile: Floats) -> int | None:
     """A notch is a focal thinning: the rim is clearly wider on both sides of it."""
     shoulders = np.minimum(np.roll(profile, _NOTCH_SHOULDER), np.roll(profile, -_NOTCH_SHOULDER))
-    depth = np.where(profile <= _NOTCH_SHARE * shoulders, shoulders - profile, 0)
+    depth = (shoulders - profile) * (profile <= _NOTCH_SHARE * shoulders) * _IS_NEAR_A_POLE
     return int(depth.argmax()) if depth.max() >= _NOTCH_DEPTH else None
