@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from functools import cache
 from importlib import import_module, resources
@@ -142,10 +142,16 @@ class Database:
 
 
 def lock_names(session: Session, *names: str) -> None:
-    """Until the transaction ends, for what may have no row yet. SQLite has one writer anyway."""
+    """For what may have no row yet."""
+    for name in names:
+        lock_rows(session, _LOCK_NAME, {"name": name})
+
+
+def lock_rows(session: Session, statement: Executable, values: Mapping[str, Any]) -> None:
+    """Until the transaction ends. SQLite has one writer anyway."""
     connection = session.connection()
-    for name in names if connection.dialect.name == "postgresql" else ():
-        connection.execute(_LOCK_NAME, {"name": name})
+    if connection.dialect.name == "postgresql":
+        connection.execute(statement, values)
 
 
 def upsert(session: Session, table: type[Base], **values: Any) -> None:

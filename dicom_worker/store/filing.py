@@ -190,6 +190,7 @@ def _replace(
     stays = study is source.study and (source.withdrawn_at or _belongs_in(source, received))
     target = source if stays else _scan_for(session, study, received, [old])
     copy = _add(session, received, target)
+    session.flush()
     filed = Filed(verdict=verdict, copy=copy, replaced=old, changed=[target])
     if stays:
         is_same_eye = (source.kind, source.laterality) == (received.kind, received.laterality)
@@ -323,5 +324,4 @@ def _add(session: Session, received: Received, scan: Scan) -> Instance:
         file=received.file,
     )
     session.add(copy)
-    session.flush()
     return copy

@@ -18,7 +18,7 @@ from dicom_worker.analysis.thresholds import Thresholds
 from dicom_worker.findings.study import StudyFindings
 from dicom_worker.store import filing, outbox, patients, results, reviews, settling, signing
 from dicom_worker.store.counters import count
-from dicom_worker.store.database import Database, lock_names, upsert
+from dicom_worker.store.database import Database, lock_names, lock_rows, upsert
 from dicom_worker.store.files import FileStore
 from dicom_worker.store.filing import Comparison, Received
 from dicom_worker.store.findings import findings_of
@@ -296,8 +296,8 @@ class Lifecycle:
     def _lock_copies(self, received: Received) -> Sequence[Instance]:
         uid = received.sop_instance_uid
         lock_names(self.session, f"image {uid}", f"study {received.study_uid}")
-        holders = self.session.scalars(filing.HOLDERS, {"uid": uid}).all()
-        self.session.execute(_LOCK_ALL, {"uid": received.study_uid, "holders": holders})
+        holders = self.session.connection().scalars(filing.HOLDERS, {"uid": uid}).all()
+        lock_rows(self.session, _LOCK_ALL, {"uid": received.study_uid, "holders": holders})
         return filing.copies_of(self.session, uid) if holders else []
 
     def _resent(self, copy: Instance, received: Received, origin: Origin) -> None:
@@ -358,8 +358,8 @@ class Lifecycle:
         """An object has come, and more may follow on its connection."""
         study.quiet_at = max(settling.quiet_at(study), now() + origin.settle)
         study.heard_at, study.is_cleared, until = now(), False, now() + LONGEST_WAIT
-        upsert(self.session, Sender, connection=origin.connection, study_id=study.id, until=until)
         start_over(study, until)
+        upsert(self.session, Sender, connection=origin.connection, study_id=study.id, until=until)
 
     def _wait_like(self, study: Study, other: Study) -> None:
         """An image has moved here, and the rest of its series may be on its way."""
