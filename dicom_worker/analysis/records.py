@@ -309,4 +309,4 @@ def pieces_of(name: str, outline: Outline) -> list[Outline]:
 
 
 def as_outline(points: Points) -> Outline:
-    return tuple((x, y) for x, y in points.astype(float).round(1).tolist())
+    return tuple(map(tuple, points.astype(float).round(1).tolist()))

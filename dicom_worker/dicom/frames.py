@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from pydicom import Dataset
@@ -32,17 +33,21 @@ class StoredFrame:
     source: int
     index: int
 
-    def group(self, sequence: str) -> Dataset:
-        """A functional group: this frame's own, else the shared one, else the top level."""
+    @cached_property
+    def _holders(self) -> tuple[Dataset, ...]:
         per_frame = value_of(self.dataset, "PerFrameFunctionalGroupsSequence") or []
         shared = value_of(self.dataset, "SharedFunctionalGroupsSequence") or []
-        for holder in (*per_frame[self.index : self.index + 1], *shared[:1]):
+        return *per_frame[self.index : self.index + 1], *shared[:1]
+
+    def group(self, sequence: str) -> Dataset:
+        """A functional group: this frame's own, else the shared one, else the top level."""
+        for holder in self._holders:
             if items := value_of(holder, sequence):
                 group: Dataset = items[0]
                 return group
         return self.dataset
 
-    @property
+    @cached_property
     def location(self) -> Dataset:
         return self.group("OphthalmicFrameLocationSequence")
 
@@ -68,7 +73,7 @@ class StoredFrame:
             or None
         )
 
-    @property
+    @cached_property
     def on_localiser(self) -> Floats | None:
         """Its two ends as [x, y]; DICOM gives them as row, column."""
         ends = np.array(numbers_of(self.location, "ReferenceCoordinates"))

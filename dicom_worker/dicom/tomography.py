@@ -24,8 +24,9 @@ def oct_scan(
     frames: list[StoredFrame], laterality: Laterality | None, request: Request
 ) -> tuple[BScan | Volume, list[StoredFrame]]:
     """The scan, and the frames in it, by their numbers there."""
+    shapes = [frame.shape(else_circle=request.is_circle) for frame in frames]
     straight, curved = (
-        [frame for frame in frames if frame.shape(else_circle=request.is_circle) == shape]
+        [frame for frame, its in zip(frames, shapes, strict=True) if its == shape]
         for shape in ("LINEAR", "NONLINEAR")
     )
     if not (straight or curved):

@@ -2,12 +2,14 @@
 
 import csv
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
 
 from dicom_worker.analysis import geometry
 from dicom_worker.analysis.image_files import read_image
+from dicom_worker.analysis.oct.frames import trace_near_disc
 from dicom_worker.analysis.records import BScan, Status, Volume
 from dicom_worker.errors import UnreadableError
 from tests.support.volumes import EYE, as_volume, cube, lines_um, radial, truth
@@ -71,13 +73,26 @@ def test_phantoms_are_measured_as_they_were_drawn(analyzer, pattern):
 
 def test_bad_frames_are_left_out_and_counted(analyzer):
     def spoil(number, scan):
-        if number == 44:
+        if number in (44, 45):
             raise UnreadableError("damaged")
-        return blink({49, 50})(number, scan)
+        return blink({49, 50, 51})(number, scan)
 
     result = analyzer.analyze(as_volume(cube(CIRRUS), spoil))
     assert_true_to(CIRRUS, result)
-    assert result.measurements["frames_left_out"] == 3
+    assert result.measurements["frames_left_out"] == 5
+
+
+@pytest.mark.slow
+def test_a_cube_is_traced_closely_only_at_the_edges_of_disc_and_cup(analyzer):
+    cuts = cube(CIRRUS, frames=200)
+    lines = lines_um(cuts)
+    traced = trace_near_disc(analyzer.vgg, as_volume(cuts), lines, range(200), lines[:, 0, 1])
+    traced.sort(key=lambda frame: frame.number)
+    steps = {True: set(), False: set()}
+    for one, other in pairwise(traced):
+        steps[one.shows == other.shows].add(30 * (other.number - one.number))
+    assert (steps[False], max(steps[True])) == ({60}, 120)
+    assert len(traced) < 30
 
 
 @pytest.mark.parametrize(

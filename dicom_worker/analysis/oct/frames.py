@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,10 +14,10 @@ from dicom_worker.analysis.oct.measure import Section
 from dicom_worker.analysis.oct.vgg import Vgg16
 from dicom_worker.analysis.records import Volume
 from dicom_worker.errors import UnreadableError
+from dicom_worker.measurements import CDR_AT
 
-_SEARCH_STEP_UM = 380
-_OUTLINE_STEP_UM = 45
-_USUAL_DISC_UM = 1800
+_SEARCH_STEP_UM, _USUAL_STEP_UM, _EDGE_STEP_UM = 340, 90, 45
+_USUAL_DISC_UM, _PAST_DISC_UM, _DISC_CUBE_UM = 1800, 290, 7000
 _BESIDE_DISC_UM, _LEAST_BESIDE_UM = 650, 300
 """How much retina the network is shown on each side of the disc, and how much it needs."""
 
@@ -41,6 +42,11 @@ class TracedFrame:
         shares = (points[:, :1] + 0.5) / self.traced.scan.pixels.shape[1]
         placed: Points = start + (self.span[0] + shares * np.ptp(self.span)) * (end - start)
         return placed
+
+    @property
+    def shows(self) -> Flaw | list[bool]:
+        """Why it has no disc, or else whether it has a cup at each plane."""
+        return [bool(self.section.cup(plane)) for plane in CDR_AT] if self.section else self.flaw
 
     @property
     def is_cropped_too_closely(self) -> bool:
@@ -80,36 +86,72 @@ def trace_near_disc(
     network: Vgg16, volume: Volume, lines: Floats, parallel: Iterable[int], offsets: Floats
 ) -> list[TracedFrame]:
     """A few whole frames find the disc; of the others, only the part around it is traced."""
-    fine = _spaced(sorted(map(int, parallel), key=lambda n: offsets[n]), offsets, _OUTLINE_STEP_UM)
-    coarse = _spaced(fine, offsets, _SEARCH_STEP_UM)
-    frames: list[TracedFrame] = []
-    with suppress(UnreadableError):
-        frames += trace_frames(network, volume, coarse[1::2])
-    if not any(frame.section and frame.section.disc_um > _USUAL_DISC_UM / 2 for frame in frames):
-        frames += trace_frames(network, volume, coarse[::2])
+    fine = _spaced(sorted(map(int, parallel), key=lambda n: offsets[n]), offsets, _EDGE_STEP_UM)
+    usual = _spaced(fine, offsets, _USUAL_STEP_UM)
+    frames = _search(network, volume, _spaced(usual, offsets, _SEARCH_STEP_UM), offsets)
     found, section = widest(frames)
     centre = found.on_retina(lines, section.margins).mean(axis=0)
-    disc_um = max(section.disc_um, _USUAL_DISC_UM)
+    middle, disc_um = offsets[found.number], max(section.disc_um, _USUAL_DISC_UM)
 
-    def trace_between(numbers: list[int], low: float, high: float) -> None:
-        done = {frame.number for frame in frames}
-        spans = {
-            number: _span_around(lines[number], centre, disc_um / 2 + _BESIDE_DISC_UM)
-            for number in numbers
-            if low <= offsets[number] <= high and number not in done
-        }
-        with suppress(UnreadableError):  # they then count as a gap
-            frames.extend(_trace_spans(network, volume, spans))
+    def across() -> list[float]:
+        cuts = (offsets[f.number] for f in frames if f.section or f.flaw is not Flaw.NO_DISC)
+        return [offset for offset in cuts if abs(offset - middle) < disc_um + _SEARCH_STEP_UM]
 
-    middle, reach = offsets[found.number], disc_um + _SEARCH_STEP_UM
-    trace_between(coarse, middle - disc_um, middle + disc_um)
-    across = [offsets[f.number] for f in frames if f.section]
-    across = [offset for offset in across if abs(offset - middle) < reach]
-    low, high = min(across) - 1.5 * _SEARCH_STEP_UM, max(across) + 1.5 * _SEARCH_STEP_UM
-    trace_between(fine, low, high)
-    frames = [frame for frame in frames if low <= offsets[frame.number] <= high]
+    # Outwards until the disc has ended, and then in between wherever an edge was crossed.
+    while True:
+        low, high = min(across()) - _PAST_DISC_UM, max(across()) + _PAST_DISC_UM
+        near = {frame.number: frame for frame in frames if low <= offsets[frame.number] <= high}
+        wanted = [n for n in usual if low <= offsets[n] <= high and n not in near]
+        if not (wanted := wanted or _between_unlike(near, fine)):
+            break
+        reach_um = disc_um / 2 + _BESIDE_DISC_UM
+        spans = {number: _span_around(lines[number], centre, reach_um) for number in wanted}
+        try:
+            frames += _trace_spans(network, volume, spans)
+        except UnreadableError:
+            frames += (TracedFrame(number=number, traced=None) for number in wanted)
+    frames = [*near.values()]
     again = [frame.number for frame in frames if frame.is_cropped_too_closely]
     return [f for f in frames if f.number not in again] + trace_frames(network, volume, again)
+
+
+def _search(
+    network: Vgg16, volume: Volume, numbers: list[int], offsets: Floats
+) -> list[TracedFrame]:
+    """Whole frames, from the middle outwards. A wide scan may hold a lesion that passes for a
+    disc, so all of it is searched."""
+    middle, height_um = np.median(offsets[numbers]), np.ptp(offsets[numbers])
+    first, second = (
+        sorted(half, key=lambda n: abs(offsets[n] - middle))
+        for half in (numbers[1::2], numbers[::2])
+    )
+    frames: list[TracedFrame] = []
+    if height_um < _DISC_CUBE_UM:
+        with suppress(UnreadableError):
+            frames += trace_frames(network, volume, [*first[:1], *second[:1]])
+        if _hold_a_chord(frames, 0.7 * _USUAL_DISC_UM):
+            return frames
+    done = {frame.number for frame in frames}
+    with suppress(UnreadableError):
+        frames += trace_frames(network, volume, (n for n in first if n not in done))
+    if not _hold_a_chord(frames, _USUAL_DISC_UM / 2):
+        frames += trace_frames(network, volume, (n for n in second if n not in done))
+    return frames
+
+
+def _hold_a_chord(frames: list[TracedFrame], longer_than_um: float) -> bool:
+    return any(frame.section and frame.section.disc_um > longer_than_um for frame in frames)
+
+
+def _between_unlike(traced: Mapping[int, TracedFrame], in_order: list[int]) -> list[int]:
+    """The frames between two that show different things, such as a cup and none."""
+    places = [place for place, number in enumerate(in_order) if number in traced]
+    return [
+        number
+        for start, stop in pairwise(places)
+        if traced[in_order[start]].shows != traced[in_order[stop]].shows
+        for number in in_order[start + 1 : stop]
+    ]
 
 
 def _whole_ones(frames: list[TracedFrame]) -> list[TracedFrame]:
