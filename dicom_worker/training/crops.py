@@ -1,7 +1,6 @@
 """Disc crops held on the device, and the augmented batches that segmenters learn from."""
 
 import math
-from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -29,20 +28,6 @@ _MARGIN = 2
 """A stored crop is this much wider than the network's, to leave room to turn and shift it."""
 _NOT_EXPERTS = 0.2
 """How often a model's outline, or a disc alone, is drawn for once that an expert's cup is."""
-_DIAGNOSED = 0.6
-"""The same for a model's outline of an eye whose diagnosis is known."""
-_MODELS_CUP = 0.4
-"""How far such a cup is trusted. The diagnosis may pull the rim away from it."""
-
-
-class Batch(NamedTuple):
-    images: Tensor
-    outlines: Tensor
-    """Disc and cup."""
-    known: Tensor
-    """How far each of those two is trusted; 0 where it has no label."""
-    diagnoses: Tensor
-    """1 for glaucoma and -1 for none, where no expert outlined the cup; otherwise 0."""
 
 
 class Crops:
@@ -58,13 +43,10 @@ class Crops:
                 continue
             disc = Circle.of(photograph.mask > 0)
             is_experts = photograph.has_cup_label and not row.is_model_labelled
-            if row.is_model_labelled and row.glaucoma is not None:
-                places = [(disc, _MODELS_CUP, weight * _DIAGNOSED, 0.0, 2 * row.glaucoma - 1)]
-            else:
-                share = weight if is_experts else weight * _NOT_EXPERTS
-                places = [(disc, photograph.has_cup_label, share, photograph.cdr, 0)]
+            share = weight if is_experts else weight * _NOT_EXPERTS
+            places = [(disc, photograph.has_cup_label, share, photograph.cdr)]
             if elsewhere := _away_from(disc, photograph, random):
-                places.append((elsewhere, True, weight / 24, 0, 0))
+                places.append((elsewhere, True, weight / 24, 0))
             for circle, *about in places:
                 window = Window.around(circle, spec.crop_diameters * _MARGIN)
                 cut = photograph.cut(window, size, cv2.BORDER_REPLICATE)
@@ -72,23 +54,19 @@ class Crops:
                 facts.append((True, *about, *_cup_centre(cut[..., 4] > 127)))
         self.pictures = stack_on(run.device, cuts)
         table = torch.tensor(facts, dtype=torch.float32, device=run.device)
-        self.known, weights, self.cdrs, self.diagnoses, self.cup_centres = table.split(
-            [2, 1, 1, 1, 2], dim=1
-        )
+        self.known, weights, self.cdrs, self.cup_centres = table.split([2, 1, 1, 2], dim=1)
         self.weights = _evened(weights[:, 0], self.cdrs[:, 0])
 
-    def draw(self, count: int) -> Batch:
+    def draw(self, count: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Images, their disc and cup, and which of those two are labelled."""
         luck = Luck(count, self.pictures.device)
         chosen = torch.multinomial(self.weights, count, replacement=True)
-        diagnoses = self.diagnoses[chosen, 0]
-        # A diagnosis holds only for the cup as it is, and for an eye that is upright.
-        is_free = (diagnoses == 0).view(-1, 1, 1, 1)
         size = self.spec.input_size
         x, y = unit_grid(size, size, luck.device)
         x = x * luck.sign() * luck.log_uniform(0.92, 1.08) + luck.uniform(-0.12, 0.12)
         y = y * luck.sign(0.3) + luck.uniform(-0.12, 0.12)
-        spin = is_free * luck.chance(0.1) * luck.uniform(-math.pi, math.pi)
-        x, y = rotate(x, y, luck.uniform(-0.35, 0.35) + spin)
+        angle = luck.uniform(-0.35, 0.35) + luck.chance(0.1) * luck.uniform(-math.pi, math.pi)
+        x, y = rotate(x, y, angle)
         wobble = luck.field((5, 5), (size, size), 2) * luck.uniform(0, 0.03)
         # Now and then far off, so that it sees the true disc where the locator misjudged its size.
         zoom = torch.lerp(
@@ -99,7 +77,7 @@ class Crops:
         # Shrink or swell the middle of the disc and leave its edge. This moves the vessels
         # with the cup, and keeps a camera's look from predicting the size of the cup.
         inside = (1 - (torch.hypot(x, y) * self.spec.crop_diameters / 1.1) ** 2).clamp(min=0)
-        pinch = (1 + is_free * luck.chance(0.5) * luck.uniform(-0.35, 0.8) * inside**2) / _MARGIN
+        pinch = (1 + luck.chance(0.5) * luck.uniform(-0.35, 0.8) * inside**2) / _MARGIN
         cups = self.cup_centres[chosen, :, None, None], self.cdrs[chosen, :, None, None]
         warped = painted(self.pictures[chosen].float().div_(255), x * pinch, y * pinch, *cups, luck)
         # The field's edge must say nothing: one set has it beside its healthy discs alone.
@@ -112,7 +90,7 @@ class Crops:
         images = images + reflection * luck.uniform(0.08, 0.4) * luck.uniform(0.8, 1, 3)
         images = images.clamp(max=1)
         images = _with_some_discs_cut(images * lit, luck)
-        return Batch(as_another_camera(images, luck), warped[:, 3:], self.known[chosen], diagnoses)
+        return as_another_camera(images, luck), warped[:, 3:], self.known[chosen]
 
 
 def _cup_centre(cup: Mask) -> tuple[float, float]:

@@ -16,7 +16,7 @@ from dicom_worker.training.augment import Luck, sample
 
 _PALLOR_RANGE = 2.0
 """The most that a stored pallor can multiply a colour by, as a logarithm."""
-_SHRUNK, _NOTCHED = 0.22, 0.2
+_SHRUNK, _NOTCHED = 0.3, 0.12
 _LARGEST_SHRUNK = 0.62
 """A larger cup bends the vessels at its edge, and they would belie the paint."""
 _NO_CUP = 0.08
@@ -58,7 +58,7 @@ def painted(
     is_shrunk = luck.chance(_SHRUNK) * (cdr > 0) * (cdr < _LARGEST_SHRUNK)
     is_notched = luck.chance(_NOTCHED) * (cdr > 0.45) * (1 - is_shrunk)
     pole = luck.sign() * math.pi / 2 + luck.uniform(-0.7, 0.7)
-    near_pole = (((torch.atan2(down, across) - pole).cos() - 1) / luck.uniform(0.05, 0.25)).exp()
+    near_pole = (((torch.atan2(down, across) - pole).cos() - 1) / luck.uniform(0.04, 0.15)).exp()
     reach = (luck.uniform(0.85, 1.05) / cdr.clamp(min=0.1) - 1).clamp(min=0)
     scale = (1 - is_shrunk * luck.uniform(0, 0.97)) * (1 + is_notched * reach * near_pole)
     where = centre[:, :1] + across / scale, centre[:, 1:] + down / scale

@@ -17,7 +17,7 @@ from dicom_worker.training.crops import Crops
 from dicom_worker.training.datasets import Row, Split
 from dicom_worker.training.locator import train_locator
 from dicom_worker.training.loop import Run, fit, starting_network
-from dicom_worker.training.losses import cdr_loss, outline_loss, rim_loss
+from dicom_worker.training.losses import cdr_loss, outline_loss
 from dicom_worker.training.model_labels import with_model_labels
 from dicom_worker.training.output_constants import set_output_constants
 from dicom_worker.training.side import train_side
@@ -86,12 +86,8 @@ def fit_segmenter(
 
     def batch_loss() -> Tensor:
         with torch.autocast(run.device.type, enabled=False):
-            images, outlines, known, diagnoses = crops.draw(run.batch_size)
+            images, outlines, known = crops.draw(run.batch_size)
         logits = network(images)
-        return (
-            outline_loss(logits, outlines, known)
-            + cdr_loss(logits, outlines, known)
-            + rim_loss(logits, outlines, known, diagnoses)
-        )
+        return outline_loss(logits, outlines, known) + cdr_loss(logits, outlines, known)
 
     fit(network, batch_loss, run, rows, parameter_groups)

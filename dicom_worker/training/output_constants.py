@@ -17,7 +17,7 @@ from dicom_worker.errors import DicomWorkerError
 from dicom_worker.training.datasets import Row, balanced_weights
 from dicom_worker.training.photographs import read_photographs
 
-COVERAGE = 0.9
+COVERAGE, _OF_EACH_SET = 0.9, 0.85
 _FEWEST_ROWS, _FEWEST_OF_A_SET = 20, 10
 _AS_GOOD = 0.003
 _OFFSETS = np.arange(-2, 2.01, 0.25)
@@ -76,8 +76,9 @@ def scale_for_every_set(
     large = sorted(name for name in set(sets) if sets.count(name) >= _FEWEST_OF_A_SET)
 
     def scale_without(left_out: str | None) -> float:
-        groups = [names != left_out, *(names == name for name in large if name != left_out)]
-        return max(float(np.quantile(needed[g], COVERAGE, method="higher")) for g in groups)
+        shares = [(names != left_out, COVERAGE)]
+        shares += ((names == name, _OF_EACH_SET) for name in large if name != left_out)
+        return max(float(np.quantile(needed[rows], q, method="nearest")) for rows, q in shares)
 
     held = {
         name: round(float(np.mean(needed[names == name] <= scale_without(name))), 2)

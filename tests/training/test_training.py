@@ -22,7 +22,6 @@ from dicom_worker.training import loop
 from dicom_worker.training.b_scans import LabelledBScan, under
 from dicom_worker.training.datasets import FOLDS, Row, Split, read_rows
 from dicom_worker.training.figures import Case, _auc, figures_of
-from dicom_worker.training.losses import rim_loss
 from dicom_worker.training.model_labels import with_model_labels
 from dicom_worker.training.oct import train_oct
 from dicom_worker.training.output_constants import scale_for_every_set
@@ -266,25 +265,6 @@ def test_the_interval_is_set_by_the_hardest_set_and_checked_on_each_set_left_out
     sets = ["large"] * 40 + ["hard"] * 10 + ["middling"] * 10
     assert scale_for_every_set(needs, sets) == (2, {"hard": 0.5, "large": 1, "middling": 1})
     assert scale_for_every_set(needs[:40], sets[:40]) == (1, {})
-
-
-def disc_and_cup(notch_degrees=None):
-    disc = cv2.circle(np.zeros((128, 128), np.float32), (64, 64), 40, 1, -1)
-    cup = cv2.circle(np.zeros_like(disc), (64, 64), 22, 1, -1)
-    if notch_degrees is not None:
-        cv2.ellipse(cup, (64, 64), (38, 38), notch_degrees, -15, 15, 1, -1)
-    return torch.tensor(np.stack([disc, cup]))[None]
-
-
-def test_the_rims_loss_minds_a_missed_notch_and_asks_for_one_only_in_glaucoma():
-    def loss(drawn, labelled, trust, diagnosis):
-        known, diagnoses = torch.tensor([[1, trust]]), torch.tensor([diagnosis])
-        return float(rim_loss(20 * drawn - 10, labelled, known, diagnoses))
-
-    plain, below, beside = disc_and_cup(), disc_and_cup(90), disc_and_cup(0)
-    assert loss(plain, below, 1.0, 0) > 10 * loss(below, below, 1.0, 0)
-    assert loss(below, plain, 0.4, 1) < loss(beside, plain, 0.4, 1) / 2
-    assert loss(below, plain, 0.4, -1) > 2 * loss(plain, plain, 0.4, -1)
 
 
 def test_the_five_measures():
