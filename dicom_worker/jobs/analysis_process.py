@@ -108,7 +108,7 @@ class AnalysisProcess:
         os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(32 * 2**20))
         os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(256 * 2**20))
         # Idle torch threads would spin, on cores that the listener and the reports need.
-        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
         context = multiprocessing.get_context("spawn")
         self._pipe, far_end = context.Pipe()
         self._process: BaseProcess = context.Process(

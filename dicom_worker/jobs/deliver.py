@@ -17,7 +17,7 @@ from dicom_worker.reports.hl7_message import addressed
 from dicom_worker.store import outbox
 from dicom_worker.store.counters import count
 from dicom_worker.store.leases import Lease
-from dicom_worker.store.tables import Delivery, now
+from dicom_worker.store.tables import now
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ class Courier:
 def deliver(context: Context, courier: Courier, lease: Lease) -> None:
     database, destination = context.database, courier.destination
     with database.read() as session:
-        delivery = session.get_one(Delivery, lease.id)
+        delivery = outbox.with_its_report(session, lease.id)
         form, content, report = (
             delivery.object.form,
             delivery.object.content,
@@ -87,7 +87,7 @@ def deliver(context: Context, courier: Courier, lease: Lease) -> None:
             )
         return
     with database.write() as session:
-        released = outbox.record_success(session, lease, report.study_id)
+        released = outbox.record_success(session, lease, destination.address, report.study_id)
         count(session, "stage delivery", amount=(now() - report.created_at).total_seconds())
     log.info("study %d: %s delivered to %s", report.study_id, form, destination.address)
     context.waker.wake_due(released)

@@ -3,8 +3,9 @@
 import time
 from collections.abc import Collection, Iterator
 from datetime import datetime
+from functools import cache
 
-from sqlalchemy import select
+from sqlalchemy import Executable, select
 from sqlalchemy.orm import Session
 
 from dicom_worker.jobs.broker import MESSAGE_SECONDS, Call
@@ -47,6 +48,11 @@ class Sweeper:
 def _due(
     session: Session, table: type[Work], most: int = _MOST_A_QUEUE, **which: object
 ) -> Iterator[tuple[Call, datetime | None]]:
-    query = select(table.id, table.due_at).filter_by(**which).where(is_due(table))
-    for work_id, due_at in session.execute(query.order_by(table.due_at).limit(most)):
+    for work_id, due_at in session.connection().execute(_due_query(table, most, **which)):
         yield Call(table, work_id, str(which.get("destination", ""))), due_at
+
+
+@cache
+def _due_query(table: type[Work], most: int, **which: object) -> Executable:
+    query = select(table.id, table.due_at).filter_by(**which).where(is_due(table))
+    return query.order_by(table.due_at).limit(most)

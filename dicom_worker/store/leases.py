@@ -12,9 +12,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, or_, update
+from sqlalchemy import ColumnElement, Executable, Update, bindparam, or_, update
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
@@ -74,13 +75,32 @@ class Lease:
         self._update(session, holder=None, **values)
 
     def _update(self, session: Session, **values: Any) -> None:
-        held = update(self.table).filter_by(id=self.id, holder=self.holder)
-        if session.scalar(held.values(**values).returning(self.table.id)) is None:
+        """Past the session, so an object that it has loaded still shows the old schedule."""
+        session.flush()
+        values |= {"work": self.id, "held_by": self.holder}
+        if not session.connection().execute(_holding(self.table), values).rowcount:
             raise LeaseLostError
 
 
+# Built once: each study makes a dozen of these, and building one costs more than running it.
+@cache
+def _holding(table: type[Work]) -> Update:
+    return update(table).filter_by(id=bindparam("work"), holder=bindparam("held_by"))
+
+
+@cache
+def _claiming(table: type[Work]) -> Executable:
+    claimed = update(table).where(table.id == bindparam("work"), is_due(table))
+    return claimed.values(attempts=table.attempts + 1).returning(table.attempts)
+
+
 def is_due(table: type[Work]) -> ColumnElement[bool]:
-    return table.due_at.is_not(None) & or_(table.due_at <= now(), table.due_at > now() + _HORIZON)
+    """By the clock when the statement runs, so that one can be kept."""
+    present, horizon = (
+        bindparam(None, callable_=moment, type_=table.due_at.type)
+        for moment in (now, lambda: now() + _HORIZON)
+    )
+    return table.due_at.is_not(None) & or_(table.due_at <= present, table.due_at > horizon)
 
 
 def is_awaited(moment: datetime) -> bool:
@@ -92,17 +112,13 @@ def claim(database: Database, table: type[Work], work_id: int) -> Iterator[Lease
     """None if the work is not due. While the block runs, the lease is renewed."""
     holder = uuid.uuid4().hex
     with database.write() as session:
-        attempt = session.scalar(
-            update(table)
-            .where(table.id == work_id, is_due(table))
-            .values(
-                state=State.RUNNING,
-                holder=holder,
-                due_at=now() + LEASE,
-                attempts=table.attempts + 1,
-            )
-            .returning(table.attempts)
-        )
+        values = {
+            "work": work_id,
+            "state": State.RUNNING,
+            "holder": holder,
+            "due_at": now() + LEASE,
+        }
+        attempt = session.connection().scalar(_claiming(table), values)
     if attempt is None:
         yield None
         return

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, Select, delete, exists, func, or_, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy import ColumnElement, Select, bindparam, delete, func, or_, select, update
+from sqlalchemy.orm import Session, joinedload
 
 from dicom_worker.findings.headline import Headline
 from dicom_worker.peers import Destination
-from dicom_worker.store.database import upsert
+from dicom_worker.store.database import lock_rows, upsert
 from dicom_worker.store.leases import Lease, is_due, start_over
 from dicom_worker.store.tables import (
     Delivery,
@@ -25,6 +25,50 @@ _BEHIND_ITS_PREDECESSOR = timedelta(seconds=10)
 _MOST_AT_ONCE = 50
 _RETRACTED = "withdrawn before its delivery was confirmed"
 
+# Built once: every object that is sent needs each, and building one costs more than running it.
+_DUE_TO = (
+    select(Delivery.id)
+    .filter_by(destination=bindparam("to"))
+    .where(is_due(Delivery))
+    .order_by(Delivery.due_at, Delivery.id)
+    .limit(_MOST_AT_ONCE)
+)
+_WITH_REPORT = (
+    select(Delivery)
+    .filter_by(id=bindparam("delivery"))
+    .options(
+        joinedload(Delivery.object).undefer(ReportObject.content).joinedload(ReportObject.report)
+    )
+)
+_LOCK_STUDY = select(Study.id).filter_by(id=bindparam("study")).with_for_update()
+_FORGET_IF_SENT = (
+    update(ReportObject)
+    .where(
+        ReportObject.id.in_(select(Delivery.object_id).filter_by(id=bindparam("delivery"))),
+        ~ReportObject.deliveries.any(
+            Delivery.due_at.is_not(None) | (Delivery.state == State.PARKED)
+        ),
+    )
+    .values(content=None)
+)
+_BACKING_OFF = (
+    select(Delivery.id)
+    .filter_by(destination=bindparam("to"), state=State.WAITING, was_refused=False)
+    .where(Delivery.due_at > bindparam("now"))
+    .with_for_update(skip_locked=True)
+)
+_HURRY = (
+    update(Delivery)
+    .where(Delivery.id.in_(_BACKING_OFF))
+    .values(due_at=bindparam("now"))
+    .returning(Delivery)
+    .execution_options(synchronize_session=False)
+)
+_FREE_STATE = select(DestinationState.address).filter_by(address=bindparam("to"))
+_NOTE = update(DestinationState).where(
+    DestinationState.address.in_(_FREE_STATE.with_for_update(skip_locked=True))
+)
+
 
 def retract(session: Session, study: Study) -> None:
     """One that is on its way is left to end, so that the retraction arrives after it."""
@@ -35,8 +79,11 @@ def retract(session: Session, study: Study) -> None:
 
 
 def due_to(session: Session, address: str) -> Sequence[int]:
-    due = select(Delivery.id).filter_by(destination=address).where(is_due(Delivery))
-    return session.scalars(due.order_by(Delivery.due_at, Delivery.id).limit(_MOST_AT_ONCE)).all()
+    return session.connection().scalars(_DUE_TO, {"to": address}).all()
+
+
+def with_its_report(session: Session, delivery_id: int) -> Delivery:
+    return session.scalars(_WITH_REPORT, {"delivery": delivery_id}).one()
 
 
 def has_clear_way(session: Session, delivery: Delivery) -> bool:
@@ -60,27 +107,16 @@ def clear_way(session: Session, lease: Lease, study_id: int) -> bool:
     return is_clear
 
 
-def record_success(session: Session, lease: Lease, study_id: int) -> Sequence[Delivery]:
+def record_success(
+    session: Session, lease: Lease, address: str, study_id: int
+) -> Sequence[Delivery]:
     """Returns the deliveries that need wait no longer."""
     # Deliveries of one study commit in turn, so that the last one knows that it is the last.
-    session.get_one(Study, study_id, with_for_update=True)
+    lock_rows(session, _LOCK_STUDY, {"study": study_id})
     lease.finish(session, was_refused=False)
-    delivery = session.get_one(Delivery, lease.id)
-    still_wanted = exists().where(
-        Delivery.object_id == delivery.object_id,
-        or_(Delivery.due_at.is_not(None), Delivery.state == State.PARKED),
-    )
-    sent = update(ReportObject).where(ReportObject.id == delivery.object_id, ~still_wanted)
-    session.execute(sent.values(content=None))
-    _note(session, delivery.destination, last_success_at=now())
-    backing_off = (
-        select(Delivery.id)
-        .filter_by(destination=delivery.destination, state=State.WAITING, was_refused=False)
-        .where(Delivery.due_at > now())
-        .with_for_update(skip_locked=True)
-    )
-    hurried = update(Delivery).where(Delivery.id.in_(backing_off)).values(due_at=now())
-    return session.scalars(hurried.returning(Delivery)).all()
+    session.connection().execute(_FORGET_IF_SENT, {"delivery": lease.id})
+    _note(session, address, last_success_at=now())
+    return session.scalars(_HURRY, {"to": address, "now": now()}).all()
 
 
 def record_failure(
@@ -186,8 +222,4 @@ def _cancel(session: Session, which: ColumnElement[bool], reason: str) -> None:
 
 def _note(session: Session, address: str, **values: object) -> None:
     """Every worker wants this row, so one that cannot have it at once does without."""
-    free = select(DestinationState.address).filter_by(address=address)
-    state = update(DestinationState).where(
-        DestinationState.address.in_(free.with_for_update(skip_locked=True))
-    )
-    session.execute(state.values(**values), execution_options={"synchronize_session": False})
+    session.connection().execute(_NOTE, {"to": address, **values})
