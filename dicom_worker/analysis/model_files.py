@@ -4,7 +4,7 @@ import hashlib
 from importlib import resources
 from pathlib import Path
 
-METHOD_VERSION = "0.4.0"
+METHOD_VERSION = "0.5.0"
 """The last release that changed how a scan is measured. Raising it starts every trend afresh."""
 
 

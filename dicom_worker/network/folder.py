@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from dicom_worker.disk import sync_folder
 from dicom_worker.network.errors import UnreachableError
 from dicom_worker.peers import Destination
 
@@ -24,11 +25,7 @@ def write(peer: Destination, parcel: Path) -> None:
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(peer.folder / name)
-        folder = os.open(peer.folder, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        sync_folder(peer.folder)
 
 
 def check(peer: Destination) -> None:

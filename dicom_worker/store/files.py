@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
+from dicom_worker.disk import sync_folder
 from dicom_worker.errors import DicomWorkerError, OutageError
 
 _MARKER = ".present"
@@ -26,8 +27,8 @@ class FileStore:
             if not holds_images or any(self.images.glob("??")):
                 self.images.mkdir(0o700, exist_ok=True)
                 self._marker.touch(0o600)
-                _sync(self.images)
-            _sync(self.images.parent)
+                sync_folder(self.images)
+            sync_folder(self.images.parent)
         except OSError as error:
             raise DicomWorkerError(f"cannot use {error.filename}: {error.strerror}") from error
 
@@ -68,9 +69,9 @@ class FileStore:
         path = self.path(name)
         if not path.parent.exists():
             path.parent.mkdir(0o700, exist_ok=True)
-            _sync(self.images)
+            sync_folder(self.images)
         source.replace(path)
-        _sync(path.parent)
+        sync_folder(path.parent)
         return name
 
     def delete(self, names: Iterable[str | None]) -> None:
@@ -79,12 +80,3 @@ class FileStore:
 
     def path(self, name: str) -> Path:
         return self.images / name[:2] / f"{name}.dcm"
-
-
-def _sync(folder: Path) -> None:
-    """A file is only as durable as the directory entry that names it."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
@@ -9,7 +10,7 @@ from pydicom import uid
 
 from dicom_worker.analysis.records import Kind
 from dicom_worker.demo.objects import image_object
-from dicom_worker.jobs.deliver import deliver
+from dicom_worker.jobs.deliver import Courier, deliver
 from dicom_worker.reports.derived import new_uid
 from dicom_worker.store import leases
 from dicom_worker.store.commands import Images
@@ -128,8 +129,9 @@ def test_a_worker_that_slept_past_its_lease_sends_nothing(bench):
     bench.commands.retry([])
     with leases.claim(bench.database, Delivery, 1) as lease:
         lease.renewed = time.monotonic() - 16
-        with pytest.raises(leases.LeaseLostError):
-            deliver(bench.context, bench.destination, lease)
+        courier = Courier(bench.context, bench.destination)
+        with closing(courier), pytest.raises(leases.LeaseLostError):
+            deliver(bench.context, courier, lease)
     assert not bench.reports()
 
 
