@@ -107,7 +107,8 @@ class AnalysisProcess:
         # glibc would hand each large array back to the kernel, and fault it in anew next time.
         os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(32 * 2**20))
         os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(256 * 2**20))
-        # Idle torch threads would spin, on cores that the listener and the reports need.
+        # Idle threads of torch and NumPy would spin, on cores that other work needs.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         os.environ.setdefault("GOMP_SPINCOUNT", "2000")
         context = multiprocessing.get_context("spawn")
         self._pipe, far_end = context.Pipe()

@@ -103,5 +103,5 @@ def _minimum_rim_widths(disc: Ellipse, cuts: list[Cut], surface: Floats) -> Floa
     walls = [np.column_stack([c.place(c.section.along_um), c.section.height_um]) for c in cuts]
     ilm = np.vstack([surface[~np.isnan(surface[:, 2])], *walls])
     margin = np.pad(disc.points(geometry.clock_directions(MERIDIANS)), ((0, 0), (0, 1)))
-    widths: Floats = KDTree(ilm).query(margin)[0]
+    widths: Floats = KDTree(ilm, balanced_tree=False).query(margin)[0]
     return widths
