@@ -220,7 +220,7 @@ CATALOGUE = {each.name: each for each in (
         "narrowest_rim_ratio", "Narrowest rim", RATIO, 2,
         local("RDR_MIN", "Narrowest rim to disc ratio"), (_P,), then=("at", _NARROWEST_AT)),
     _NARROWEST_AT,
-    # Most notches are missed, so a page names one that is seen and is otherwise silent.
+    # Many notches are missed, so a page names one that is seen and is otherwise silent.
     Measurement(
         "notch", "Notch seen", YES_OR_NO, 0, local("NOTCH", "Notch in the rim"),
         (_P,), on_page=False),

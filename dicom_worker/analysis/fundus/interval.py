@@ -3,7 +3,7 @@
 _CLINICIANS_LOWER = 0.35
 """Clinicians may grade a cup smaller than we draw it, by this share of what we call rim."""
 _HIGHEST_SET = 1.4
-"""`doubt` holds for the training sets together. The set whose experts draw largest needs more."""
+"""Upwards it reaches further than `doubt`, for the experts who draw the largest cups."""
 
 
 def reach(cdr: float, doubt: float) -> tuple[float, float]:
