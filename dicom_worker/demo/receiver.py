@@ -10,14 +10,8 @@ from pynetdicom.events import Event
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from dicom_worker.peers import Destination
+from dicom_worker.reports.derived import SOP_CLASSES
 
-_SOP_CLASSES = (
-    Verification,
-    uid.ComprehensiveSRStorage,
-    uid.SecondaryCaptureImageStorage,
-    uid.EncapsulatedPDFStorage,
-    uid.SegmentationStorage,
-)
 _SYNTAXES = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian, uid.JPEGBaseline8Bit]
 
 
@@ -27,7 +21,7 @@ class Receiver:
         self._changed = threading.Condition()
         self._ae = AE("RECEIVER")
         self._ae.maximum_pdu_size = 2**20
-        for sop_class in _SOP_CLASSES:
+        for sop_class in (Verification, *SOP_CLASSES.values()):
             self._ae.add_supported_context(sop_class, _SYNTAXES)
         server = self._ae.start_server(
             ("127.0.0.1", port), block=False, evt_handlers=[(evt.EVT_C_STORE, self._handle)]

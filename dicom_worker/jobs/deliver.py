@@ -16,10 +16,12 @@ from dicom_worker.reports.derived import SOP_CLASSES, WRITTEN_AS
 from dicom_worker.reports.hl7_message import addressed
 from dicom_worker.store import outbox
 from dicom_worker.store.counters import count
-from dicom_worker.store.leases import Lease
-from dicom_worker.store.tables import now
+from dicom_worker.store.leases import Lease, longest_due
+from dicom_worker.store.tables import Delivery, now
 
 log = logging.getLogger(__name__)
+
+_MOST_AT_ONCE = 50
 
 
 class Courier:
@@ -39,7 +41,9 @@ class Courier:
         if not self._sender.is_connected:
             return []
         with self._context.database.read() as session:
-            return outbox.due_to(session, self.destination.address)
+            address = self.destination.address
+            due = longest_due(session, Delivery, _MOST_AT_ONCE, destination=address)
+        return [delivery_id for delivery_id, _ in due]
 
     def hand_over(self, path: Path, is_still_ours: Callable[[], None]) -> None:
         settings, destination = self._context.settings, self.destination

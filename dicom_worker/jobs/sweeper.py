@@ -3,15 +3,13 @@
 import time
 from collections.abc import Collection, Iterator
 from datetime import datetime
-from functools import cache
 
-from sqlalchemy import Executable, select
 from sqlalchemy.orm import Session
 
 from dicom_worker.jobs.broker import MESSAGE_SECONDS, Call
 from dicom_worker.jobs.context import Context
 from dicom_worker.settings import Queue
-from dicom_worker.store.leases import is_due
+from dicom_worker.store.leases import longest_due
 from dicom_worker.store.tables import Delivery, Rival, Scan, Study, Work
 
 SWEEP_SECONDS = 0.2
@@ -48,11 +46,5 @@ class Sweeper:
 def _due(
     session: Session, table: type[Work], most: int = _MOST_A_QUEUE, **which: object
 ) -> Iterator[tuple[Call, datetime | None]]:
-    for work_id, due_at in session.connection().execute(_due_query(table, most, **which)):
+    for work_id, due_at in longest_due(session, table, most, **which):
         yield Call(table, work_id, str(which.get("destination", ""))), due_at
-
-
-@cache
-def _due_query(table: type[Work], most: int, **which: object) -> Executable:
-    query = select(table.id, table.due_at).filter_by(**which).where(is_due(table))
-    return query.order_by(table.due_at).limit(most)

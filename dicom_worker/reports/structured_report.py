@@ -161,10 +161,9 @@ def _eye(eye: EyeFinding, findings: StudyFindings) -> Encoded:
         answers.insert(0, (codes.FINDING, codes.FLAGS[eye.flag]))
     if not result.is_measured:
         answers.append((codes.IMAGE_QUALITY, codes.UNUSABLE))
-    side = [
-        node.code(Relation.MODIFIER, codes.LATERALITY, codes.SIDES[each])
-        for each in filter(None, [result.laterality])
-    ]
+    side = []
+    if result.laterality:
+        side.append(node.code(Relation.MODIFIER, codes.LATERALITY, codes.SIDES[result.laterality]))
     return _group(
         eye.title,
         node.code(Relation.MODIFIER, codes.FINDING_SITE, codes.EYE, *side),

@@ -8,14 +8,14 @@ import logging
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Executable, Update, bindparam, or_, update
+from sqlalchemy import ColumnElement, Executable, Row, Update, bindparam, or_, select, update
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
@@ -101,6 +101,19 @@ def is_due(table: type[Work]) -> ColumnElement[bool]:
         for moment in (now, lambda: now() + _HORIZON)
     )
     return table.due_at.is_not(None) & or_(table.due_at <= present, table.due_at > horizon)
+
+
+def longest_due(
+    session: Session, table: type[Work], most: int, **which: object
+) -> Sequence[Row[int, datetime]]:
+    """Ids, and when each fell due."""
+    return session.connection().execute(_longest_due(table, most, **which)).all()
+
+
+@cache
+def _longest_due(table: type[Work], most: int, **which: object) -> Executable:
+    due = select(table.id, table.due_at).filter_by(**which).where(is_due(table))
+    return due.order_by(table.due_at, table.id).limit(most)
 
 
 def is_awaited(moment: datetime) -> bool:

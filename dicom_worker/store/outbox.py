@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session, joinedload
 from dicom_worker.findings.headline import Headline
 from dicom_worker.peers import Destination
 from dicom_worker.store.database import lock_rows, upsert
-from dicom_worker.store.leases import Lease, is_due, start_over
+from dicom_worker.store.leases import Lease, start_over
 from dicom_worker.store.tables import (
     Delivery,
     DestinationState,
@@ -22,17 +22,9 @@ from dicom_worker.store.tables import (
 
 _BEHIND_ITS_PREDECESSOR = timedelta(seconds=10)
 """A fallback: a delivery that succeeds makes the others to its destination due at once."""
-_MOST_AT_ONCE = 50
 _RETRACTED = "withdrawn before its delivery was confirmed"
 
 # Built once: every object that is sent needs each, and building one costs more than running it.
-_DUE_TO = (
-    select(Delivery.id)
-    .filter_by(destination=bindparam("to"))
-    .where(is_due(Delivery))
-    .order_by(Delivery.due_at, Delivery.id)
-    .limit(_MOST_AT_ONCE)
-)
 _WITH_REPORT = (
     select(Delivery)
     .filter_by(id=bindparam("delivery"))
@@ -76,10 +68,6 @@ def retract(session: Session, study: Study) -> None:
     session.execute(update(Report).where(*wrong).values(is_retracted=True))
     objects = select(ReportObject.id).join(Report).where(*wrong)
     _cancel(session, Delivery.object_id.in_(objects), _RETRACTED)
-
-
-def due_to(session: Session, address: str) -> Sequence[int]:
-    return session.connection().scalars(_DUE_TO, {"to": address}).all()
 
 
 def with_its_report(session: Session, delivery_id: int) -> Delivery:

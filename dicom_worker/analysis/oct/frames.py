@@ -31,6 +31,7 @@ class TracedFrame:
     number: int
     traced: TracedScan | None
     """None if it could not be decoded."""
+    damage: UnreadableError | None = None
     span: Span = _WHOLE
     section: Section | None = None
     flaw: Flaw = Flaw.NO_RETINA
@@ -59,7 +60,12 @@ class TracedFrame:
 
 
 def trace_frames(network: Vgg16, volume: Volume, numbers: Iterable[int]) -> list[TracedFrame]:
-    return _trace_spans(network, volume, dict.fromkeys(numbers, _WHOLE))
+    """Whole. Raises if none of them can be decoded."""
+    frames = _trace_spans(network, volume, dict.fromkeys(numbers, _WHOLE))
+    damage = [frame.damage for frame in frames if frame.damage]
+    if damage and len(damage) == len(frames):
+        raise damage[0]
+    return frames
 
 
 def widest(frames: list[TracedFrame]) -> tuple[TracedFrame, Section]:
@@ -92,24 +98,18 @@ def trace_near_disc(
     found, section = widest(frames)
     centre = found.on_retina(lines, section.margins).mean(axis=0)
     middle, disc_um = offsets[found.number], max(section.disc_um, _USUAL_DISC_UM)
-
-    def across() -> list[float]:
-        cuts = (offsets[f.number] for f in frames if f.section or f.flaw is not Flaw.NO_DISC)
-        return [offset for offset in cuts if abs(offset - middle) < disc_um + _SEARCH_STEP_UM]
-
+    reach_um = disc_um / 2 + _BESIDE_DISC_UM
     # Outwards until the disc has ended, and then in between wherever an edge was crossed.
     while True:
-        low, high = min(across()) - _PAST_DISC_UM, max(across()) + _PAST_DISC_UM
+        cuts = (offsets[f.number] for f in frames if f.section or f.flaw is not Flaw.NO_DISC)
+        across = [offset for offset in cuts if abs(offset - middle) < disc_um + _SEARCH_STEP_UM]
+        low, high = min(across) - _PAST_DISC_UM, max(across) + _PAST_DISC_UM
         near = {frame.number: frame for frame in frames if low <= offsets[frame.number] <= high}
         wanted = [n for n in usual if low <= offsets[n] <= high and n not in near]
         if not (wanted := wanted or _between_unlike(near, fine)):
             break
-        reach_um = disc_um / 2 + _BESIDE_DISC_UM
         spans = {number: _span_around(lines[number], centre, reach_um) for number in wanted}
-        try:
-            frames += _trace_spans(network, volume, spans)
-        except UnreadableError:
-            frames += (TracedFrame(number=number, traced=None) for number in wanted)
+        frames += _trace_spans(network, volume, spans)
     frames = [*near.values()]
     again = [frame.number for frame in frames if frame.is_cropped_too_closely]
     return [f for f in frames if f.number not in again] + trace_frames(network, volume, again)
@@ -118,7 +118,7 @@ def trace_near_disc(
 def _search(
     network: Vgg16, volume: Volume, numbers: list[int], offsets: Floats
 ) -> list[TracedFrame]:
-    """Whole frames, from the middle outwards. A wide scan may hold a lesion that passes for a
+    """Whole frames, the two at the middle first. A wide scan may hold a lesion that passes for a
     disc, so all of it is searched."""
     middle, height_um = np.median(offsets[numbers]), np.ptp(offsets[numbers])
     first, second = (
@@ -179,20 +179,17 @@ def _span_around(line: Points, centre: Points, reach_um: float) -> Span:
 
 
 def _trace_spans(network: Vgg16, volume: Volume, spans: Mapping[int, Span]) -> list[TracedFrame]:
-    scans, exact_spans, unreadable = {}, {}, {}
+    scans, exact_spans, frames = {}, {}, []
     for number, span in spans.items():
         try:
             scan = volume.frame(number)
         except UnreadableError as error:
-            unreadable[number] = error
+            frames.append(TracedFrame(number=number, traced=None, damage=error))
             continue
         columns = scan.pixels.shape[1]
         start, stop = (round(share * columns) for share in span)
         scans[number] = replace(scan, pixels=scan.pixels[:, start:stop])
         exact_spans[number] = start / columns, stop / columns
-    if unreadable and not scans:
-        raise next(iter(unreadable.values()))
-    frames = [TracedFrame(number=number, traced=None) for number in unreadable]
     for number, traced in zip(scans, b_scan.trace_scans(network, [*scans.values()]), strict=True):
         frame = TracedFrame(number=number, traced=traced, span=exact_spans[number])
         try:
